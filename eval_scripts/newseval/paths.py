@@ -1,0 +1,33 @@
+"""Where the built-in files are, in a clone and in an installed package."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+
+INSTALLED = (_PACKAGE / "builtin").is_dir()
+_BUILTIN = _PACKAGE / "builtin" if INSTALLED else _PACKAGE.parents[1]
+DEFAULTS = _BUILTIN / "config" / "defaults"
+STARTER = _BUILTIN / "dataset" / "starter"
+
+# Each subcommand of the installed `newseval`, and the script that it stands for.
+SCRIPTS = {
+    "infer": "model_infer.py",
+    "api": "BaseCallApi.py",
+    "score": "calculateScore.py",
+    "themis": "themis_eval.py",
+    "oracle": "daily_oracle.py",
+    "data": "get_data.py",
+    "report": "report.py",
+    "run": "run_all.py",
+}
+
+
+def default_root() -> Path:
+    return Path.cwd() if INSTALLED else _BUILTIN
+
+
+def command(name: str) -> str:
+    """How this user types a command, for use in a remedy."""
+    return f"newseval {name}" if INSTALLED else f"python {SCRIPTS[name]}"

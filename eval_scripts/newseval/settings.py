@@ -1,0 +1,113 @@
+"""The configuration, merged key by key: the user's, then the official prompts, then the built-in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from . import paths
+from .errors import Faults, UserError
+from .files import read_json
+
+T = TypeVar("T")
+
+# AlignBench keeps these in files of their own, so its users can copy theirs into `config/`.
+_ALIGNBENCH_FILES = ("dimension_definition", "dimension_set", "subcategory_question_mapping", "temperature")
+# A publisher's config also holds URLs and keys, which must never take effect.
+_OFFICIAL_KEYS = ("prompt_template", "safe_system_message", "xinhua_system_message", "alignbench", "themis")
+
+
+@dataclass(frozen=True)
+class _Layer:
+    origin: str
+    path: Path
+    data: dict[str, Any]
+
+
+class Settings:
+    """The folders under one root, and its merged configuration."""
+
+    def __init__(self, root: Path | None = None) -> None:
+        self.root = (root or paths.default_root()).expanduser().absolute()
+        if self.root.exists() and not self.root.is_dir():
+            raise UserError(f"--root {self.root} is a file. Name the folder that holds config/ and output/.")
+        self.config = self.root / "config"
+        self.official = self.config / "official"
+        self.dataset = self.root / "dataset"
+        self.output = self.root / "output"
+        self.user_file = self.config / "eval_config.json"
+        self._layers = [
+            *(_read_layer("built-in", path) for path in sorted(paths.DEFAULTS.glob("*.json"))),
+            *_folder_layers("official", self.official, sorted(self.official.glob("*.json"))),
+            *_folder_layers("user", self.config, [self.user_file]),
+        ]
+        self._data: dict[str, Any] = {}
+        for layer in self._layers:
+            self._data = merge(self._data, layer.data)
+
+    def get(self, *keys: str) -> Any:
+        """The unchecked value under these nested keys, or None."""
+        return _dig(self._data, keys)
+
+    def read(self, kind: type[T], *keys: str) -> T:
+        """The value under these keys, checked as `kind`. A fault names the file that holds it."""
+        try:
+            return TypeAdapter(kind).validate_python(self.get(*keys))
+        except ValidationError as error:
+            problems = [((*keys, *map(str, each["loc"])), each["msg"]) for each in error.errors()]
+            faults = Faults(self.file_of(*problems[0][0]))
+            for place, problem in problems:
+                faults.add(".".join(place), f"{problem}. Correct it, or remove it to get the default.")
+            faults.raise_if_any()
+            raise
+
+    def origin(self, *keys: str) -> str:
+        """Whose value is in force: `user`, `official` or `built-in`."""
+        return self._layer_of(keys).origin
+
+    def file_of(self, *keys: str) -> Path:
+        return self._layer_of(keys).path
+
+    def _layer_of(self, keys: tuple[str, ...]) -> _Layer:
+        for depth in range(len(keys), 0, -1):
+            for layer in reversed(self._layers):
+                if _dig(layer.data, keys[:depth]) not in (None, ""):
+                    return layer
+        return _Layer("user", self.user_file, {})
+
+
+def merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """`over` laid on `base`, key by key. An empty string or null is unset; a list replaces a list."""
+    merged = dict(base)
+    for key, value in over.items():
+        if isinstance(value, dict):
+            below = merged.get(key)
+            merged[key] = merge(below if isinstance(below, dict) else {}, value)
+        elif value not in (None, ""):
+            merged[key] = value
+    return merged
+
+
+def _dig(data: Any, keys: tuple[str, ...]) -> Any:
+    for key in keys:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+def _read_layer(origin: str, path: Path) -> _Layer:
+    data = read_json(path)
+    if not isinstance(data, dict):
+        raise UserError(f"{path} must hold one JSON object, in braces. Correct it, or remove the file.")
+    if path.stem in _ALIGNBENCH_FILES:
+        data = {"alignbench": {path.stem: data}}
+    if origin == "official":
+        data = {key: value for key, value in data.items() if key in _OFFICIAL_KEYS}
+    return _Layer(origin, path, data)
+
+
+def _folder_layers(origin: str, folder: Path, files: list[Path]) -> list[_Layer]:
+    found = dict.fromkeys([*files, *(folder / f"{name}.json" for name in _ALIGNBENCH_FILES)])
+    return [_read_layer(origin, path) for path in found if path.exists()]

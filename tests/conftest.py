@@ -1,0 +1,35 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import REPO, Server
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_real_keys(monkeypatch):
+    """A developer's own keys and endpoints must never reach a test."""
+    for name in list(os.environ):
+        if name.endswith("_API_KEY") or name.startswith(("OPENAI_", "AZURE_OPENAI_")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder beside the clone that holds `data/` (the publishers' files) and `cases/`."""
+    folder = REPO.parent / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip("the publishers' data is not in ../shared/data")
+    return folder
+
+
+@pytest.fixture
+def server():
+    """A chat server on loopback. Set `server.reply` to script it."""
+    with Server() as running:
+        yield running

@@ -1,0 +1,123 @@
+"""What many tests need: a scripted chat server, and the scripts as real subprocesses."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+REPO = Path(__file__).resolve().parents[1]
+SCRIPTS = REPO / "eval_scripts"
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@dataclass
+class Call:
+    path: str
+    headers: dict
+    body: dict
+
+    @property
+    def prompt(self):
+        return self.body["messages"][-1]["content"]
+
+
+@dataclass
+class Reply:
+    body: object
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+
+
+def completion(text, finish_reason="stop", model="scripted"):
+    choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": text}}
+    return Reply({"model": model, "choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 2}})
+
+
+def error(status, message="scripted fault", **fields):
+    return Reply({"error": {"message": message, **fields}}, status, {"retry-after-ms": "1"})
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        call = Call(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+        self.server.calls.append(call)
+        reply = self.server.reply(call)
+        if callable(reply):
+            return reply(self)
+        if isinstance(reply, str):
+            reply = completion(reply, model=body.get("model", "scripted"))
+        data = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
+        self.send_response(reply.status)
+        for name, value in {"Content-Type": "application/json", **reply.headers}.items():
+            self.send_header(name, value)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *args):
+        pass
+
+
+class Server(ThreadingHTTPServer):
+    """`reply(call)` gives the reply's text, a Reply, or a function that drives the raw connection."""
+
+    request_queue_size = 256
+
+    def __init__(self, reply=lambda call: "1"):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.reply = reply
+        self.calls = []
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exc_info()[1], ConnectionError):
+            super().handle_error(request, client_address)
+
+
+def command(script, *args):
+    return [sys.executable, str(SCRIPTS / script), *map(str, args)]
+
+
+def run(script, *args, code=0, env=None, cwd=None, timeout=900):
+    """Run a script as a user would, and check its exit code and that it shows no traceback."""
+    done = subprocess.run(
+        command(script, *args),
+        capture_output=True,
+        encoding="utf-8",
+        env={**os.environ, **(env or {})},
+        cwd=cwd,
+        timeout=timeout,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == code, done.stdout + done.stderr
+    return done
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text(encoding="utf-8"))
+
+
+def read_lines(path):
+    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
+
+
+def write_json(path, data):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(data, ensure_ascii=False), encoding="utf-8")
+    return path
