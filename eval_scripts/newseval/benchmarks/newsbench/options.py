@@ -1,0 +1,96 @@
+"""Split a question's options, and rotate them to measure a model's bias for a position."""
+
+import re
+import unicodedata
+from itertools import pairwise
+
+_LETTERS = "ABCD"
+
+# How a label may look, the surest first. Each letter takes its surest match, so that the "C" of 维生素C or
+# a line that starts with A股 never displaces a real label.
+_LETTER = "([A-DＡ-Ｄ])"
+_MARK = r"[:：.．、;；)）\]】]"
+_LABELS = (
+    rf"(?m)^[^\S\n]{{0,40}}[(（\[【]?{_LETTER} ?{_MARK}",
+    rf"(?<=[\s。！？；;”])[(（\[【]?{_LETTER} ?[:：.．)）\]】]",
+    rf"(?m)^[^\S\n]{{0,40}}{_LETTER}(?=\s)",
+    rf"(?<![A-Za-z0-9])[(（\[【]?{_LETTER} ?{_MARK}",
+    rf"(?m)^{_LETTER}(?![A-Za-z0-9股])",
+)
+
+# An option that points at other options changes its meaning when they move.
+_NAMED = r"(?<![A-Za-z])[A-D](?![A-Za-z])"
+_POINTS_AT_OTHERS = (
+    r"^(?:以上|上述|前述|以下|下列|前[两三二面]|其[他余它])(?:[两三二四几个项者种的各]|选项|答案|说法|内容|标题|表述){0,4}"
+    r"(?:都|均|皆|全|无一|没有)"
+    r"|^(?:全部?都?|都|均)(?:不|是|对|正确|错)\w{0,3}\W?$|^同上"
+    rf"|选项 ?{_NAMED}|{_NAMED} ?选?项(?!目)|(?i:options?|choices?|answers?) \(?{_NAMED}"
+    rf"|^(?:(?i:both|neither|either|only) |仅|只有|同)?{_NAMED}"
+    rf"(?:(?:[ ,、和与及或&+/]|and|n?or){{1,6}}{_NAMED}){{1,3}}(?:\W{{0,2}}$|都|均|皆|两|正确| are| only)"
+    r"|^[A-D]{2,3}(?:都|均|皆)"
+    r"|(?i:\b(?:all|none|both|neither|any) of (?:the (?:above|below|others?|options|choices)|these\W?$))"
+)
+
+
+def split_options(choices: str) -> dict[str, str] | None:
+    """Each option's text by its letter, in letter order; None where the options cannot be told apart."""
+    spans = _spans(choices)
+    return spans and {letter: choices[start:end] for letter, (start, end) in sorted(spans.items())} or None
+
+
+def rotate(choices: str, key: str, shift: int) -> tuple[str, str] | None:
+    """Move every option `shift` letters on, and return the new choices and the new key's letter.
+
+    Labels and layout stay where they are, so position is all that changes. An item that cannot be rotated
+    soundly gives None at every shift, 0 included.
+    """
+    spans = _spans(choices)
+    letter = unicodedata.normalize("NFKC", key.strip()[:1]).upper()
+    if not spans or len(spans) != len(_LETTERS) or letter not in spans:
+        return None
+    texts = [choices[slice(*spans[name])] for name in _LETTERS]
+    folded = {unicodedata.normalize("NFKC", text) for text in texts}
+    if len({"".join(text.split()) for text in folded}) < len(texts):
+        return None
+    if any(re.search(_POINTS_AT_OTHERS, text) for text in folded):
+        return None
+    if shift % len(texts) == 0:
+        return choices, key
+    for name, (start, end) in sorted(spans.items(), key=lambda entry: entry[1], reverse=True):
+        choices = choices[:start] + texts[(_LETTERS.index(name) - shift) % len(texts)] + choices[end:]
+    return choices, _LETTERS[(_LETTERS.index(letter) + shift) % len(texts)]
+
+
+def _spans(choices: str) -> dict[str, tuple[int, int]] | None:
+    """Where each option's text starts and ends."""
+    labels: dict[str, re.Match[str]] = {}
+    for pattern in _LABELS:
+        found: dict[str, re.Match[str]] = {}
+        for match in re.finditer(pattern, choices):
+            letter = unicodedata.normalize("NFKC", match[1])
+            if letter in found:
+                return None
+            if letter not in labels:
+                found[letter] = match
+        labels |= found
+    if len(labels) < 2 or sorted(labels) != list(_LETTERS[: len(labels)]):
+        return None
+    if re.search(r"(?m)^[(（]?[EＥ][:：.．、)）]", choices):
+        return None
+    ordered = sorted(labels, key=lambda letter: labels[letter].start())
+    # "-" is the data's spelling of an empty option.
+    ends = [labels[after].start() for _, after in pairwise(ordered)] + [len(_without_blanks(choices))]
+    spans = {}
+    for letter, end in zip(ordered, ends, strict=True):
+        text = choices[labels[letter].end() : end]
+        if text.strip() in ("", "-"):
+            return None
+        spans[letter] = (end - len(text.lstrip()), end - len(text) + len(text.rstrip()))
+    return spans
+
+
+def _without_blanks(choices: str) -> str:
+    lines = choices.split("\n")
+    while lines and lines[-1].strip() in ("", "-"):
+        lines.pop()
+    return "\n".join(lines)
