@@ -1,0 +1,28 @@
+"""The one reader for users' files, and writers that never leave half a file. See docs/file-formats.md."""
+
+from ._dates import read_dates
+from ._encoding import read_text
+from ._json import read_json
+from ._rows import Row, iter_rows, read_rows
+from ._values import label, number, text
+from ._write import atomic, csv_bytes, json_bytes, jsonl_bytes, write_bytes, write_json
+from ._xlsx import write_xlsx
+
+__all__ = [
+    "Row",
+    "atomic",
+    "csv_bytes",
+    "iter_rows",
+    "json_bytes",
+    "jsonl_bytes",
+    "label",
+    "number",
+    "read_dates",
+    "read_json",
+    "read_rows",
+    "read_text",
+    "text",
+    "write_bytes",
+    "write_json",
+    "write_xlsx",
+]

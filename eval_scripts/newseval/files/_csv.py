@@ -1,0 +1,101 @@
+"""CSV and TSV: finding the separator and the header, then streaming the rows."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any, NamedTuple, TextIO
+
+from ..errors import Faults
+from ._columns import Columns, is_blank
+
+_SEPARATORS = ",\t;|，；"
+_FIELD_LIMIT = 2**28
+_SAMPLE_ROWS = 200
+_BAD_QUOTE = (
+    'a double quote is stray or never closed; put the whole cell in quotes, and write a quote inside it as ""'
+)
+_TOO_WIDE = "there are more cells than headers; put double quotes around text that holds {!r}"
+
+
+class _Layout(NamedTuple):
+    dialect: dict[str, Any]
+    header_row: int
+    # Some exports end every row but the header with a separator.
+    width: int
+    merit: tuple[Any, ...]
+
+
+def csv_rows(source: TextIO, columns: Columns, faults: Faults) -> Iterator[tuple[int, list[str]]]:
+    """The header and the rows below it, numbered as a spreadsheet numbers them."""
+    csv.field_size_limit(max(_FIELD_LIMIT, csv.field_size_limit()))
+    layouts = [layout for dialect in _dialects(source) if (layout := _try(source, dialect, columns))]
+    if not layouts:
+        return
+    layout = max(layouts, key=lambda layout: layout.merit)
+    headers = 0
+    for n, cells in islice(enumerate(_parse(source, layout.dialect), 1), layout.header_row, None):
+        if cells is None:
+            faults.add(f"row {n}", _BAD_QUOTE)
+            continue
+        headers = headers or len(cells)
+        if len(cells) > headers and not is_blank(cells if len(cells) > layout.width else cells[headers:]):
+            faults.add(f"row {n}", _TOO_WIDE.format(layout.dialect["delimiter"]))
+        else:
+            yield n, cells
+
+
+def _dialects(source: TextIO) -> list[dict[str, Any]]:
+    """The ways in which the file might be written, the likeliest first."""
+    head = source.read(1 << 16).lstrip("\ufeff")
+    declared = re.match(r'"?sep=([^"\r\n])', head, re.IGNORECASE)
+    separators = declared[1] if declared else _SEPARATORS
+    dialects: list[dict[str, Any]] = [{"delimiter": separator} for separator in separators]
+    dialects += [{"delimiter": s, "skipinitialspace": True} for s in separators if f"{s} " in head]
+    if "\t" in separators:
+        # Many programs write TSV with no quoting at all, so a cell may begin with a quotation.
+        dialects.append({"delimiter": "\t", "quoting": csv.QUOTE_NONE})
+    return dialects
+
+
+def _parse(source: TextIO, dialect: dict[str, Any], budget: int = 0) -> Iterator[list[str] | None]:
+    """Every row from the top, with None for one that is broken. A budget bounds the characters read."""
+    source.seek(0)
+    first = source.readline().lstrip("\ufeff")
+    if re.match(r'"?sep=[^"\r\n]', first, re.IGNORECASE):
+        first = "\n"
+    rest = source.readlines(budget) if budget else source
+    reader = csv.reader(chain([first], rest), strict=True, **dialect)
+    while True:
+        try:
+            yield from reader
+            return
+        except csv.Error as error:
+            if budget and "end of data" in str(error) and source.read(1):
+                return
+            yield None
+
+
+def _try(source: TextIO, dialect: dict[str, Any], columns: Columns) -> _Layout | None:
+    sample = list(islice(_parse(source, dialect, budget=1 << 18), _SAMPLE_ROWS))
+    index = columns.header_index([cells or [] for cells in sample])
+    if index is None:
+        return _Layout(dialect, 0, 0, ((-1, -1),)) if None in sample else None
+    header = sample[index] or []
+    body = [cells for cells in sample[index + 1 :] if cells is None or not is_blank(cells)]
+    widths = [len(cells) for cells in body if cells]
+    width = max(len(header), min(widths, default=0))
+    even = widths.count(width) / len(body) if body else 1
+    # Spaces after the separator belong to the text, unless the header has them too.
+    spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
+    if dialect.get("skipinitialspace"):
+        bare = _try(source, {"delimiter": dialect["delimiter"]}, columns)
+        if bare is None or bare.merit[2]:
+            return None
+    if "quoting" in dialect and (even < 1 or any(cell.startswith('"') for cell in header)):
+        return None
+    if len(header) == 1:
+        even = widths.count(1) / len(body) if body else 1
+    return _Layout(dialect, index, width, (columns.fit(header), len(header) > 1, not spaced, even))

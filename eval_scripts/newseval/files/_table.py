@@ -1,0 +1,45 @@
+"""From the rows of a CSV file or a sheet to records."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from ..errors import Faults
+from ._columns import Columns, is_blank
+
+
+def table_records(
+    rows: Iterable[tuple[int, list[Any]]], columns: Columns, faults: Faults
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """`rows` holds numbered rows, the header first. A row may be short; its last cells are then empty."""
+    rows = iter(rows)
+    n, header = next(rows, (0, []))
+    try:
+        names = columns.names(["" if is_blank([cell]) else cell for cell in header])
+    except ValueError as error:
+        faults.add(f"row {n}", str(error))
+        return
+    if columns.lacking():
+        return
+    width, all_named = len(names), all(names)
+    # Tables that were joined end to end repeat their header.
+    repeat = header[1:] if width > 1 and columns.fit(header)[1] > 1 else None
+    for n, cells in rows:
+        if is_blank(cells) or (cells[1:] == repeat and str(cells[0]).strip('\ufeff"') == header[0]):
+            continue
+        if all_named and len(cells) == width:
+            yield f"row {n}", dict(zip(names, cells, strict=True))
+        else:
+            yield f"row {n}", _uneven(names, cells)
+
+
+def _uneven(names: Sequence[str], cells: Sequence[Any]) -> dict[str, Any]:
+    values = {}
+    for n in range(max(len(names), len(cells))):
+        cell = cells[n] if n < len(cells) else ""
+        if n < len(names) and names[n]:
+            values[names[n]] = cell
+        elif not is_blank([cell]):
+            values.setdefault(f"column {n + 1}", cell)
+    return values

@@ -1,0 +1,78 @@
+"""One cell as a label, as text or as a number."""
+
+from __future__ import annotations
+
+import datetime
+import json
+import math
+import re
+import unicodedata
+from typing import Any
+
+INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2060\ufeff"
+_IGNORED_IN_LABELS = re.compile(f"[-_\\s\u2010-\u2015\u2212{INVISIBLE}]+")
+_NOT_SHOWN = dict.fromkeys(map(ord, INVISIBLE))
+_QUOTED_LENGTH = 40
+
+
+def text(value: Any) -> str:
+    """A cell as text. A string comes back unchanged."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        # NaN is how pandas writes an empty cell.
+        if math.isnan(value):
+            return ""
+        return str(int(value)) if value.is_integer() and abs(value) < 1e16 else str(value)
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value)
+
+
+def label(value: Any) -> str:
+    """The form in which labels and keys are compared: case, width, spaces and dashes do not count."""
+    return _IGNORED_IN_LABELS.sub("", unicodedata.normalize("NFKC", text(value)).casefold())
+
+
+def plain(value: Any) -> str:
+    """A number or date as typed, less what keyboards and spreadsheets add around it."""
+    typed = text(value)
+    if not typed.isascii():
+        typed = unicodedata.normalize("NFKC", typed).translate(_NOT_SHOWN).replace("\u2212", "-")
+    typed = typed.strip()
+    # Both forms tell a spreadsheet to keep the cell as text.
+    if typed.startswith('="') and typed.endswith('"'):
+        return typed[2:-1]
+    return typed.removeprefix("'")
+
+
+def quoted(value: Any) -> str:
+    """A value as a message shows it."""
+    shown = text(value)
+    return repr(shown if len(shown) <= _QUOTED_LENGTH else shown[:_QUOTED_LENGTH] + "…")
+
+
+def number(value: Any) -> float | None:
+    """A cell as a finite number, or None when it is blank. The ValueError is worded for the user."""
+    typed = str(value) if isinstance(value, int | float) else plain(value)
+    if not typed:
+        return None
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", typed):
+        whole, decimal = typed.replace(",", ""), typed.replace(",", ".")
+        raise ValueError(f"{quoted(value)} could be {whole} or {decimal}; write the one that you mean")
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", typed):
+        typed = typed.replace(",", "")
+    elif re.fullmatch(r"[-+]?[1-9]\d{0,2}(\.\d{3})+,\d+", typed):
+        typed = typed.replace(".", "")
+    elif re.fullmatch(r"[-+]?[1-9]\d{0,2}([ '’]\d{3})+([.,]\d+)?", typed):
+        typed = re.sub("[ '’]", "", typed)
+    if re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", typed[:400]) and len(typed) <= 400:
+        result = float(typed.replace(",", "."))
+        if math.isfinite(result):
+            return result
+    shown = quoted(typed if isinstance(value, float) else value)
+    raise ValueError(f"{shown} is not a number; write one in digits, such as 4 or 3.5")
