@@ -1,0 +1,1 @@
+"""Models behind a chat API. What differs between providers is in the config, not here."""

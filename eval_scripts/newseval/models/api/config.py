@@ -1,0 +1,169 @@
+"""The shapes of `models`, `providers`, `prices` and `retry` in the config."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from ...errors import UserError
+from ...settings import Settings, merge
+
+Action = Literal[
+    "retry", "rate_limit", "bad_key", "fatal", "unavailable", "failed", "filtered", "too_long", "resend"
+]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class Parameter(_Strict):
+    """How a provider takes one setting."""
+
+    field: str | None = None
+    min: int | float | None = None
+    max: int | float | None = None
+    default: int | float | None = None
+
+
+class Thinking(_Strict):
+    mode: Literal["never", "switch", "always", "unknown"] = "never"
+    on: dict[str, Any] = {}
+    off: dict[str, Any] = {}
+    sampling: bool = True
+    """Whether temperature, top_p and top_k count while the model thinks."""
+    tokens: int = Field(4096, ge=0)
+    """Added to the cap on the reply, which thinking spends too."""
+
+
+class Dialect(_Strict):
+    """What a request to one model may hold."""
+
+    parameters: dict[
+        Literal["temperature", "top_p", "top_k", "max_new_tokens", "seed"], Parameter | Literal[False]
+    ] = {}
+    thinking: Thinking = Field(default_factory=Thinking)
+    extra_body: dict[str, Any] = {}
+
+
+class Rule(_Strict):
+    """What an error means. Every condition that is given must hold."""
+
+    action: Action
+    status: list[int] = []
+    code: list[str] = []
+    text: list[str] = []
+    without: str | None = None
+    """For `resend`: the field to leave out. The rule applies only to a request that has it."""
+    always: bool = False
+    """For `resend`: leave the field out of later requests too."""
+
+
+class Provider(Dialect):
+    like: str | None = None
+    protocol: Literal["openai", "anthropic"] = "openai"
+    client: Literal["requests", "openai"] = "requests"
+    openai_headers: bool = False
+    """Lets the `openai` package add the headers that its OPENAI_* variables ask for."""
+    base_url: str | None = None
+    base_url_env: str | None = None
+    base_path: str = ""
+    """Completes a URL that has only a host."""
+    api_key_env: str | None = None
+    headers: dict[str, str] = {"Authorization": "Bearer {key}"}
+    original_block: str | None = None
+    """The `{token, url}` block of the original NewsBench config that belongs to this provider."""
+    retired_urls: dict[str, str] = {}
+    ids: list[str] = []
+    hosts: list[str] = []
+    quirks: dict[str, Dialect] = {}
+    finish_reasons: dict[str, Literal["ok", "truncated", "filtered", "retry"]] = {}
+    filtered_from_flag: int | None = None
+    errors: list[Rule] = []
+
+    def dialect(self, model_id: str, entry: Entry) -> Dialect:
+        """The provider's dialect, then each quirk that fits the id, then the entry's own."""
+        fitting = [quirk for ids, quirk in self.quirks.items() if _fits(model_id, ids.split())]
+        data: dict[str, Any] = {}
+        for layer in (self, *fitting, entry):
+            data = merge(data, layer.model_dump(include=set(Dialect.model_fields), exclude_unset=True))
+        return Dialect.model_validate(data)
+
+
+class ListedPrice(_Strict):
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    currency: str = "USD"
+    date: str = "undated"
+
+
+class Entry(Dialect):
+    provider: str = "compatible"
+    model: str | Annotated[list[str], Field(min_length=1)] | None = None
+    aliases: list[str] = []
+    replaces: str | None = None
+    """The retired model that this name meant in a paper."""
+    behaves_as: str | None = None
+    """The id whose quirks and price apply, for a deployment with a name of its own."""
+    base_url: str | None = None
+    api_key_env: str | None = None
+    price: ListedPrice | None = None
+
+    def ids(self, name: str) -> list[str]:
+        return self.model if isinstance(self.model, list) else [self.model or name]
+
+
+class Retry(_Strict):
+    attempts: int = Field(ge=1)
+    rate_limit_attempts: int = Field(ge=1)
+    first_wait: float = Field(ge=0)
+    max_wait: float = Field(ge=0)
+    max_retry_after: float = Field(ge=0)
+    rate_limit_patience: float = Field(gt=0)
+
+
+def read_provider(name: str, settings: Settings, heirs: tuple[str, ...] = ()) -> Provider:
+    """A provider, with what it takes over from the one that it is `like`: never a URL, key or header."""
+    own = settings.read(Provider, "providers", name)
+    if name == "compatible" and not own.like:
+        return own
+    parent_name = own.like or "compatible"
+    if parent_name in (*heirs, name) or not settings.get("providers", parent_name):
+        raise UserError(
+            f"{settings.file_of('providers', name, 'like')}: providers.{name}.like must name another "
+            f"provider, without going in a circle. There are: {', '.join(settings.get('providers'))}."
+        )
+    parent = read_provider(parent_name, settings, (*heirs, name))
+    inherited = {"protocol", "finish_reasons", "filtered_from_flag"}
+    if own.like:
+        inherited |= {"parameters", "thinking", "quirks"}
+    data = merge(parent.model_dump(include=inherited, exclude_unset=True), own.model_dump(exclude_unset=True))
+    return Provider.model_validate({**data, "errors": [*own.errors, *parent.errors]})
+
+
+def provider_of(model_id: str, settings: Settings) -> str | None:
+    """The vendor whose ids look like this one."""
+    return _provider_where("ids", model_id, settings)
+
+
+def provider_at(url: str, settings: Settings) -> str | None:
+    """The vendor whose host this is."""
+    try:
+        return _provider_where("hosts", urlsplit(url).hostname or "", settings)
+    except ValueError:
+        return None
+
+
+def _provider_where(key: str, value: str, settings: Settings) -> str | None:
+    for name in reversed(settings.read(dict[str, Any], "providers")):
+        patterns = settings.get("providers", name, key)
+        if isinstance(patterns, list) and _fits(value, patterns):
+            return name
+    return None
+
+
+def _fits(value: str, patterns: list[str]) -> bool:
+    return any(fnmatchcase(value.lower(), str(pattern).lower()) for pattern in patterns)
