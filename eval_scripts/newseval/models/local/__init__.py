@@ -1,0 +1,14 @@
+"""Models that run on this machine. Importing this package loads no torch."""
+
+from __future__ import annotations
+
+from ..base import Model, ModelSpec
+from ._transformers import TransformersModel
+from ._vllm import VllmModel, vllm_usable
+
+__all__ = ["open_local", "vllm_usable"]
+
+
+def open_local(id: str, spec: ModelSpec) -> Model:
+    """`id` is a hub id, or a folder of weights or of a LoRA adapter."""
+    return VllmModel(id, spec) if spec.engine.vllm else TransformersModel(id, spec)

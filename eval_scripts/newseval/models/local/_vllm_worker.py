@@ -1,0 +1,104 @@
+"""The process that holds the vLLM engine. It runs as a script, and imports nothing of newseval."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any
+
+_SHUTDOWN_SECONDS = 4
+
+
+def _listen(orders: SimpleQueue[bytes], released: threading.Event) -> None:
+    """The input closes when the parent is done or dead, and no worker may outlive either."""
+    # Not sys.stdin: a child that vLLM forks would wait for ever on the lock that this read holds.
+    with open(os.dup(0), "rb") as pipe:
+        orders.put(pipe.readline())
+        pipe.read()
+    released.set()
+    time.sleep(_SHUTDOWN_SECONDS)
+    os.killpg(0, signal.SIGKILL)
+
+
+def _start(options: dict[str, Any]) -> Any:
+    import torch
+    from vllm import LLM
+    from vllm.platforms import current_platform
+
+    # vLLM would take bfloat16, which is four times slower on a processor without instructions for it.
+    if current_platform.is_cpu() and options["dtype"] == "auto" and not torch.cpu._is_avx512_bf16_supported():
+        options["dtype"] = "float32"
+    return LLM(**options)
+
+
+def _serve(engine: Any, order: dict[str, Any], send: Callable[..., None], released: threading.Event) -> None:
+    from vllm import SamplingParams
+    from vllm.lora.request import LoRARequest
+    from vllm.sampling_params import RequestOutputKind
+
+    adapter = LoRARequest("adapter", 1, order["adapter"]) if order["adapter"] else None
+    if adapter:
+        # Otherwise a bad adapter is met at the first step, and looks like a crash.
+        engine.add_lora(adapter)
+    send(started=True)
+    for job in order["jobs"]:
+        settings = SamplingParams(
+            max_tokens=job["max_new_tokens"],
+            temperature=job["temperature"],
+            top_p=job["top_p"],
+            top_k=job["top_k"],
+            seed=job["seed"] if job["temperature"] else None,
+            allowed_token_ids=job["allowed"] or None,
+            stop_token_ids=order["end_tokens"],
+            detokenize=False,
+            output_kind=RequestOutputKind.FINAL_ONLY,
+        )
+        engine.add_request(
+            str(job["index"]), {"prompt_token_ids": job["prompt"]}, settings, lora_request=adapter
+        )
+    while engine.has_unfinished_requests() and not released.is_set():
+        for output in engine.step():
+            if output.finished:
+                reply = output.outputs[0]
+                normal = reply.finish_reason in ("stop", "length")
+                failure = "" if normal else f"vLLM ended the request: {reply.finish_reason}"
+                send(index=int(output.request_id), tokens=list(reply.token_ids), failure=failure)
+
+
+def _main() -> None:
+    orders: SimpleQueue[bytes] = SimpleQueue()
+    released = threading.Event()
+    threading.Thread(target=_listen, args=(orders, released), daemon=True).start()
+    answers = os.fdopen(int(sys.argv[1]), "w", buffering=1)
+
+    def send(**message: Any) -> None:
+        answers.write(json.dumps(message) + "\n")
+
+    engine = None
+    try:
+        from vllm import LLM  # noqa: F401  The slow import, done while the parent prepares the order.
+
+        order = json.loads(orders.get())
+        engine = _start(order["options"]).llm_engine
+        _serve(engine, order, send, released)
+    except Exception as error:
+        traceback.print_exc()
+        with suppress(OSError):
+            send(error=str(error) or type(error).__name__)
+    finally:
+        with suppress(Exception):
+            if engine:
+                engine.engine_core.shutdown()
+        os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    _main()
