@@ -27,7 +27,7 @@ class Columns:
 
     def __init__(self, known: Mapping[str, Sequence[str]], required: Sequence[str]) -> None:
         self._known = {**dict.fromkeys(required, ()), **known}
-        self._required = required
+        self.required = required
         self._spellings: dict[str, tuple[str, int]] = {}
         for name, others in self._known.items():
             for rank, other in enumerate(others, 2):
@@ -45,7 +45,7 @@ class Columns:
     def fit(self, headers: Iterable[Any]) -> tuple[int, int]:
         """How many required columns, and how many known ones, these headers name."""
         names = {match[0] for match in map(self._match, headers) if match}
-        return len(names.intersection(self._required)), len(names)
+        return len(names.intersection(self.required)), len(names)
 
     def header_index(self, rows: Sequence[Sequence[Any]]) -> int | None:
         """Which of a table's first rows is its header. Titles and notes may stand above it."""
@@ -94,7 +94,7 @@ class Columns:
 
     def lacking(self) -> str | None:
         """What to tell the user, if a required column has not been seen."""
-        missing = [name for name in self._required if name not in self._found]
+        missing = [name for name in self.required if name not in self._found]
         if not missing or not self._found:
             return None
         wanted = [

@@ -14,6 +14,7 @@ from ._columns import Columns, is_blank
 _SEPARATORS = ",\t;|，；"
 _FIELD_LIMIT = 2**28
 _SAMPLE_ROWS = 200
+_SAMPLE_SIZE = 1 << 17
 _BAD_QUOTE = (
     'a double quote is stray or never closed; put the whole cell in quotes, and write a quote inside it as ""'
 )
@@ -79,7 +80,7 @@ def _parse(source: TextIO, dialect: dict[str, Any], budget: int = 0) -> Iterator
 
 
 def _try(source: TextIO, dialect: dict[str, Any], columns: Columns) -> _Layout | None:
-    sample = list(islice(_parse(source, dialect, budget=1 << 18), _SAMPLE_ROWS))
+    sample = list(islice(_parse(source, dialect, _SAMPLE_SIZE), _SAMPLE_ROWS))
     index = columns.header_index([cells or [] for cells in sample])
     if index is None:
         return _Layout(dialect, 0, 0, ((-1, -1),)) if None in sample else None
@@ -87,15 +88,16 @@ def _try(source: TextIO, dialect: dict[str, Any], columns: Columns) -> _Layout |
     body = [cells for cells in sample[index + 1 :] if cells is None or not is_blank(cells)]
     widths = [len(cells) for cells in body if cells]
     width = max(len(header), min(widths, default=0))
-    even = widths.count(width) / len(body) if body else 1
-    # Spaces after the separator belong to the text, unless the header has them too.
-    spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
-    if dialect.get("skipinitialspace"):
-        bare = _try(source, {"delimiter": dialect["delimiter"]}, columns)
-        if bare is None or bare.merit[2]:
-            return None
-    if "quoting" in dialect and (even < 1 or any(cell.startswith('"') for cell in header)):
+    broken = any(len(cells or ()) != width for cells in body)
+    if "quoting" in dialect and (broken or any(cell.startswith('"') for cell in header)):
         return None
-    if len(header) == 1:
-        even = widths.count(1) / len(body) if body else 1
-    return _Layout(dialect, index, width, (columns.fit(header), len(header) > 1, not spaced, even))
+    # Spaces after the separator belong to the text, unless the header has them too.
+    if dialect.get("skipinitialspace"):
+        bare = next(
+            islice(_parse(source, {"delimiter": dialect["delimiter"]}, _SAMPLE_SIZE), index, None), None
+        )
+        if not bare or len(bare) < 2 or not all(cell.startswith(" ") for cell in bare[1:]):
+            return None
+    even = (1 + widths.count(width if len(header) > 1 else 1)) / (1 + len(body) + index)
+    merit = (columns.fit(header), len(header) > 1, "skipinitialspace" in dialect, even)
+    return _Layout(dialect, index, width, merit)

@@ -46,9 +46,14 @@ def read_dates(
     if all(type(reading) is datetime.date for reading in readings):
         return readings
     unordered = {reading for reading in readings if isinstance(reading, _Unordered)}
-    proven = _proven(unordered)
-    settled = order or (proven[0] if len(proven) == 1 else None)
+    proofs = {} if order else _proofs(cells, readings)
     faults = Faults(path)
+    if len(proofs) > 1:
+        faults.add(
+            " and ".join(proofs.values()),
+            "one is day-first and the other month-first, so no --date_order fits; write all as YYYY-MM-DD",
+        )
+    settled = order or next(iter(proofs), None)
     if not order and _half_converted(cells, unordered):
         faults.add(
             "the dates",
@@ -60,9 +65,8 @@ def read_dates(
         day = _settle(reading, settled) if isinstance(reading, _Unordered) else reading
         if day is not None:
             days.append(day)
-            continue
-        shown = f"{place} ({quoted(value)})" if plain(value) else place
-        faults.add(shown, _problem(value, reading, order, mixed=len(proven) > 1))
+        elif reading is None or len(proofs) < 2:
+            faults.add(_shown(place, value), _problem(value, reading, order))
     faults.raise_if_any()
     return days
 
@@ -95,7 +99,7 @@ def _read(typed: str) -> datetime.date | _Unordered | None:
     if match := re.fullmatch(r" *(\d{4}|\d\d) *年 *(\d\d?) *月 *(\d\d?) *[日号號]?[ ,]*", typed):
         return _day(_year(match[1]), int(match[2]), int(match[3]))
     typed = re.sub(r"(?<=\d)(?:st|nd|rd|th)\b", "", typed)
-    tokens = re.findall(r"\d+|[^\W\d_]+|[^-\s/.,_\u2010-\u2015。]", typed)
+    tokens = re.findall(r"\d+|[^\W\d_]+|[^-+:\s/.,_\u2010-\u2015。]", typed)
     numbers = [token for token in tokens if token.isdecimal()]
     words = [token for token in tokens if not token.isdecimal()]
     months = _months(words) if words else []
@@ -125,7 +129,9 @@ def _months(words: Sequence[str]) -> list[int] | None:
     from dateutil.parser import parserinfo
 
     names = parserinfo()
-    rest = [word for word in words if names.weekday(word) is None and word not in ("of", "tues", "thurs")]
+    rest = [
+        word for word in words if names.weekday(word) is None and word not in ("the", "of", "tues", "thurs")
+    ]
     months = [names.month(word) or 0 for word in rest]
     return months if all(months) else None
 
@@ -165,14 +171,20 @@ def _day(year: int, month: int, day: int) -> datetime.date | None:
     return None
 
 
-def _proven(unordered: set[_Unordered]) -> list[_Order]:
-    sure = [reading for reading in unordered if not reading.maybe_year_first]
-    orders: list[_Order] = []
-    if any(reading.mdy is None for reading in sure):
-        orders.append("dmy")
-    if any(reading.dmy is None for reading in sure):
-        orders.append("mdy")
-    return orders
+def _proofs(cells: Sequence[tuple[str, Any]], readings: Sequence[Any]) -> dict[_Order, str]:
+    """For each order, the first cell that can be read in no other."""
+    proofs: dict[_Order, str] = {}
+    for (place, value), reading in zip(cells, readings, strict=True):
+        if isinstance(reading, _Unordered) and not reading.maybe_year_first:
+            if reading.mdy is None and "dmy" not in proofs:
+                proofs["dmy"] = _shown(place, value)
+            elif reading.dmy is None and "mdy" not in proofs:
+                proofs["mdy"] = _shown(place, value)
+    return proofs
+
+
+def _shown(place: str, value: Any) -> str:
+    return f"{place} ({quoted(value)})" if plain(value) else place
 
 
 def _settle(reading: _Unordered, order: _Order | None) -> datetime.date | None:
@@ -192,13 +204,11 @@ def _half_converted(cells: Sequence[tuple[str, Any]], unordered: set[_Unordered]
     )
 
 
-def _problem(value: Any, reading: _Unordered | None, order: _Order | None, *, mixed: bool) -> str:
+def _problem(value: Any, reading: _Unordered | None, order: _Order | None) -> str:
     if reading is None:
         if not plain(value):
             return f"the date is empty; {_AS_ISO}"
         return f"this is not a real date with a year, a month and a day; {_AS_ISO}"
     if order:
         return f"there is no such day with --date_order {order}; change the flag, or {_AS_ISO}"
-    if mixed:
-        return f"the column has both day-first and month-first dates, so no --date_order fits; {_AS_ISO}"
     return f"the order of day, month and year is not certain; pass --date_order dmy|mdy, or {_AS_ISO}"

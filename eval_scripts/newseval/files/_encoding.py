@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, TextIO
 
 from ..errors import UserError
-from ..notices import notice
+from ..notices import notice_once
 
 _CHUNK = 1 << 16
 _CHUNKS_JUDGED = 4
@@ -138,8 +138,10 @@ def _legacy_encoding(path: Path | str, sample: bytes) -> str:
     if sum(map(bool, characters)) >= 0.45 * len(characters) > 0:
         return "gb18030"
     # Western text has its accents and curly quotes one at a time, among ASCII letters.
-    if not likely and sum(len(run) == 1 for run in runs) >= 0.7 * len(runs) and _decodes(sample, "cp1252"):
-        notice(f"{path} is not UTF-8, and was read as Windows-1252. If accents look wrong, save it as UTF-8.")
+    if not likely and high <= 1.5 * len(runs) and _decodes(sample, "cp1252"):
+        notice_once(
+            f"{path} is not UTF-8, and was read as Windows-1252. If accents look wrong, save it as UTF-8."
+        )
         return "cp1252"
     return "utf-8"
 

@@ -15,12 +15,32 @@ from ._encoding import read_text
 
 # The decoder raises RecursionError for deep nesting, and a bare ValueError for a huge integer.
 _UNREADABLE = (ValueError, RecursionError)
-_STRICT = json.JSONDecoder()
-# A tab or line break typed inside a string can mean only one thing.
-_LENIENT = json.JSONDecoder(strict=False)
 # Files that were joined end to end have byte-order marks in the middle, and DOS tools end with Ctrl-Z.
 _PADDING = " \t\r\n\ufeff\x1a"
-_GAP = re.compile(f"[{_PADDING}]*")
+# JSON that was copied from a chat comes inside a Markdown fence.
+_GAP = re.compile(f"(?:[{_PADDING}]+|```[A-Za-z]*)*")
+
+
+class _RepeatedName(ValueError):
+    """json would keep the last value, and say nothing."""
+
+
+def _is_comment(name: str) -> bool:
+    return name.lstrip("_").startswith(("comment", "//", "#"))
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result = dict(pairs)
+    if len(result) < len(pairs):
+        for name, value in pairs:
+            if value is not result[name] and value != result[name] and not _is_comment(name):
+                raise _RepeatedName(name)
+    return result
+
+
+_STRICT = json.JSONDecoder(object_pairs_hook=_object)
+# A tab or line break typed inside a string can mean only one thing.
+_LENIENT = json.JSONDecoder(object_pairs_hook=_object, strict=False)
 
 
 def read_json(path: Path | str) -> Any:
@@ -49,6 +69,14 @@ def json_records(
                 faults.add(place, str(error))
 
 
+def opening(source: TextIO) -> str:
+    """How the file's content begins. The stream is left at its start."""
+    source.seek(0)
+    head = source.read(4096)
+    source.seek(0)
+    return head[_skip(head, 0) :]
+
+
 def _values(path: Path | str, source: TextIO, columns: Columns, faults: Faults) -> Iterator[tuple[str, Any]]:
     by_line = _is_json_lines(source)
     source.seek(0)
@@ -71,14 +99,16 @@ def _values(path: Path | str, source: TextIO, columns: Columns, faults: Faults) 
 
 def _is_json_lines(source: TextIO) -> bool:
     """Judged by the shape of the first lines, so that a broken first record is one fault among others."""
-    lines = filter(None, (line.rstrip(_PADDING).lstrip("\ufeff") for line in source))
+    if opening(source).startswith("["):
+        return False
+    lines = filter(None, (line.rstrip(_PADDING).lstrip("\ufeff") for line in source if line[:3] != "```"))
     first = next(lines, "").lstrip()
-    if first.startswith("[") or first == "{":
+    if first.endswith(("[", "{")):
         return False
     rest = list(islice(lines, 3))
     return bool(rest) and (
         (first.startswith("{") and first.endswith("}") and rest[-1] != "}")
-        or any(line.startswith("{") and line.endswith("}") for line in rest)
+        or any(line.startswith("{") and line.endswith(("}", "},")) for line in rest)
     )
 
 
@@ -88,12 +118,13 @@ def _lines(source: TextIO, faults: Faults) -> Iterator[tuple[str, Any]]:
             value = _STRICT.decode(line)
         except _UNREADABLE:
             line = line.lstrip("\ufeff").rstrip(_PADDING).removesuffix(",")
-            if not line.strip():
+            if not line[_skip(line, 0) :].strip():
                 continue
             try:
                 value = _LENIENT.decode(line)
             except _UNREADABLE as error:
-                column = f" (column {error.colno})" if isinstance(error, json.JSONDecodeError) else ""
+                offset = _offset(error, line, 0)
+                column = "" if offset is None else f" (column {offset + 1})"
                 faults.add(f"line {n}{column}", _problem(error))
                 continue
         yield f"line {n}", value
@@ -135,7 +166,8 @@ def _documents(path: Path | str, content: str) -> list[tuple[int, Any]]:
                     # The strict reading stops on the very line where a quote is missing.
                     raise first from None
         except _UNREADABLE as error:
-            where = f", {_position(content, error.pos)}" if isinstance(error, json.JSONDecodeError) else ""
+            offset = _offset(error, content, start)
+            where = "" if offset is None else f", {_position(content, offset)}"
             raise UserError(f"{path}{where}: {_problem(error)}.") from None
         documents.append((start, value))
         start = _skip(content, end)
@@ -147,6 +179,24 @@ def _skip(content: str, start: int) -> int:
     return gap.end() if gap else start
 
 
+def _offset(error: Exception, content: str, start: int) -> int | None:
+    if isinstance(error, json.JSONDecodeError):
+        return error.pos
+    if isinstance(error, _RepeatedName):
+        # For each object that is open, whether it has had the name.
+        seen: list[bool] = []
+        for token in re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")\s*(:?)|[{}]').finditer(content, start):
+            if token[0] == "{":
+                seen.append(False)
+            elif token[0] == "}":
+                seen.pop()
+            elif token[2] and _LENIENT.decode(token[1]) == error.args[0]:
+                if seen[-1]:
+                    return token.start()
+                seen[-1] = True
+    return None
+
+
 def _position(content: str, offset: int) -> str:
     line, column = content.count("\n", 0, offset) + 1, offset - content.rfind("\n", 0, offset)
     return f"line {line}, column {column}"
@@ -155,6 +205,8 @@ def _position(content: str, offset: int) -> str:
 def _problem(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "the JSON is nested too deeply; keep it within 200 levels"
+    if isinstance(error, _RepeatedName):
+        return "this name appears twice in one object, with different values; remove or rename one"
     if not isinstance(error, json.JSONDecodeError):
         return "a number has too many digits; put it in double quotes"
     return f"not valid JSON; {_remedy(error)}"

@@ -12,7 +12,7 @@ from ..errors import Faults, UserError
 from ._columns import Columns
 from ._csv import csv_rows
 from ._encoding import decoded, open_binary
-from ._json import json_records
+from ._json import json_records, opening
 from ._table import table_records
 from ._xlsx import sheet_rows
 
@@ -59,17 +59,16 @@ def read_rows(
 def _records(path: Path | str, columns: Columns, faults: Faults) -> Iterator[tuple[str, dict[str, Any]]]:
     with open_binary(path) as stream:
         if stream.read(4) == b"PK\x03\x04":
-            yield from table_records(sheet_rows(path, stream, columns), columns, faults)
+            yield from table_records(path, sheet_rows(path, stream, columns), columns, faults)
             return
         with decoded(path, stream) as source:
-            head = source.read(4096).lstrip("\ufeff \t\r\n")
-            source.seek(0)
+            head = opening(source)
             if re.match(r"<(!doctype|html|\?xml|table)", head, re.IGNORECASE):
                 raise UserError(f"{path} is a web page or XML. Download the raw file, or save it as .xlsx.")
             if _is_json(path, head):
                 yield from json_records(path, source, columns, faults)
             else:
-                yield from table_records(csv_rows(source, columns, faults), columns, faults)
+                yield from table_records(path, csv_rows(source, columns, faults), columns, faults)
 
 
 def _is_json(path: Path | str, head: str) -> bool:

@@ -2,15 +2,33 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from ..errors import Faults
+from ..notices import notice_once
 from ._columns import Columns, is_blank
+from ._values import label, text
+
+_SUMMARIES = {
+    "total",
+    "totals",
+    "grandtotal",
+    "sum",
+    "average",
+    "mean",
+    "合计",
+    "总计",
+    "小计",
+    "平均",
+    "平均值",
+}
 
 
 def table_records(
-    rows: Iterable[tuple[int, list[Any]]], columns: Columns, faults: Faults
+    path: Path | str, rows: Iterable[tuple[int, list[Any]]], columns: Columns, faults: Faults
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """`rows` holds numbered rows, the header first. A row may be short; its last cells are then empty."""
     rows = iter(rows)
@@ -28,10 +46,21 @@ def table_records(
     for n, cells in rows:
         if is_blank(cells) or (cells[1:] == repeat and str(cells[0]).strip('\ufeff"') == header[0]):
             continue
-        if all_named and len(cells) == width:
-            yield f"row {n}", dict(zip(names, cells, strict=True))
+        if len(cells) == 1 and cells[0] == "```":
+            continue
+        even = all_named and len(cells) == width
+        values = dict(zip(names, cells, strict=True)) if even else _uneven(names, cells)
+        if any(values[name] == "" for name in columns.required) and _is_summary(cells):
+            notice_once(f"{path}, row {n}: left out, because it is a row of totals.")
         else:
-            yield f"row {n}", _uneven(names, cells)
+            yield f"row {n}", values
+
+
+def _is_summary(cells: Sequence[Any]) -> bool:
+    title, *figures = (text(cell) for cell in cells if not is_blank([cell]))
+    return label(title).rstrip(":") in _SUMMARIES and all(
+        re.fullmatch(r"[-\d.,% ]+|=.*", figure) for figure in figures
+    )
 
 
 def _uneven(names: Sequence[str], cells: Sequence[Any]) -> dict[str, Any]:

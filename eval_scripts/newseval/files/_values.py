@@ -34,8 +34,13 @@ def text(value: Any) -> str:
 
 
 def label(value: Any) -> str:
-    """The form in which labels and keys are compared: case, width, spaces and dashes do not count."""
-    return _IGNORED_IN_LABELS.sub("", unicodedata.normalize("NFKC", text(value)).casefold())
+    """The form in which labels are compared: case, width, spaces, dashes and a full stop do not count."""
+    folded = unicodedata.normalize("NFKC", text(value)).casefold()
+    # -1 is not 1, but 1.0 is: pandas writes whole numbers so in a column that has a gap.
+    if whole := re.fullmatch(r"\s*(-?\d+)(?:\.0*)?\s*", folded):
+        return whole[1]
+    bare = _IGNORED_IN_LABELS.sub("", folded)
+    return bare.rstrip(".。") or bare
 
 
 def plain(value: Any) -> str:
@@ -70,7 +75,7 @@ def number(value: Any) -> float | None:
         typed = typed.replace(".", "")
     elif re.fullmatch(r"[-+]?[1-9]\d{0,2}([ '’]\d{3})+([.,]\d+)?", typed):
         typed = re.sub("[ '’]", "", typed)
-    if re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", typed[:400]) and len(typed) <= 400:
+    if re.fullmatch(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", typed):
         result = float(typed.replace(",", "."))
         if math.isfinite(result):
             return result

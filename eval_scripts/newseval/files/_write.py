@@ -10,7 +10,7 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +20,17 @@ from ._values import text
 _COMPACT = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
-@contextmanager
-def atomic(path: Path | str) -> Iterator[Path]:
+def atomic(path: Path | str) -> AbstractContextManager[Path]:
     """Yields a temporary file that takes the place of `path` if the block ends without an error."""
+    # The suffix stays, for libraries that choose a format by it.
+    return _replacing(path, Path(path).suffix[:10])
+
+
+@contextmanager
+def _replacing(path: Path | str, suffix: str) -> Iterator[Path]:
     # Write through a link, rather than replace it.
     target = Path(os.path.realpath(path))
-    # The suffix stays, for libraries that choose a format by it.
-    temporary = target.parent / f".{target.stem[:40]}.{os.urandom(4).hex()}.tmp{target.suffix[:10]}"
+    temporary = target.parent / f".{target.stem[:40]}.{os.urandom(4).hex()}.tmp{suffix}"
     try:
         if target.exists() and not target.is_file():
             raise UserError(f"{path} cannot be written: it is a folder or a device. Give a file's path.")
@@ -40,6 +44,11 @@ def atomic(path: Path | str) -> Iterator[Path]:
             temporary.chmod(stat.S_IMODE(target.stat().st_mode))
         os.replace(temporary, target)
     except OSError as error:
+        # Network errors are OSErrors too, and a download into the file is the caller's to explain.
+        if isinstance(error, ConnectionError | TimeoutError) or (
+            error.errno is None and type(error) is not OSError
+        ):
+            raise
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             remedy = "Free some space, and run the command again."
         else:
@@ -51,7 +60,8 @@ def atomic(path: Path | str) -> Iterator[Path]:
 
 
 def write_bytes(path: Path | str, data: bytes) -> None:
-    with atomic(path) as temporary:
+    # With no suffix, a search for *.json never meets a file that is still being written.
+    with _replacing(path, "") as temporary:
         temporary.write_bytes(data)
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..errors import UserError
-from ..notices import notice
+from ..notices import notice_once
 from ._columns import Columns, is_blank
 from ._values import text
 from ._write import atomic
@@ -82,7 +82,7 @@ def _choose(path: Path | str, sheets: Sequence[Any], columns: Columns) -> tuple[
     best, sheet, header = max(candidates, key=lambda candidate: candidate[0])
     rivals = [repr(other.title) for merit, other, _ in candidates if merit == best and other is not sheet]
     if rivals and best[1]:
-        notice(
+        notice_once(
             f"{path}: only the sheet {sheet.title!r} was read, though {', '.join(rivals)} fits as well. "
             "To use other rows, move them to that sheet."
         )
@@ -150,11 +150,15 @@ def write_xlsx(
                 cell = sheet.cell(r, c, _storable(value))
                 if isinstance(cell.value, str):
                     cell.data_type = "s"
+                    if cell.value.startswith(("=", "+", "-", "@")):
+                        # This keeps it text even after the user edits the cell.
+                        cell.quotePrefix = True
                 cell.alignment = wrapped
                 if r == 1:
                     cell.font = bold
                     width = (widths or {}).get(text(value)) or _width(rows, c - 1)
                     sheet.column_dimensions[get_column_letter(c)].width = width
+    # A zip file that meets a full disk prints a second error when it is collected, so build it in memory.
     buffer = io.BytesIO()
     with atomic(path) as temporary:
         book.save(buffer)

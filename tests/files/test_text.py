@@ -1,0 +1,147 @@
+import datetime
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from newseval.errors import UserError
+from newseval.files import label, number, read_json, read_text, text
+from support import SCRIPTS
+
+NEWS = "青川港今日恢复通航，首批货船已经靠岸。"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content):
+        path = tmp_path / "config.json"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return save
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "gb18030"])
+@pytest.mark.parametrize(
+    "words", [NEWS, "新闻", "港口今日恢復通航，首批貨船已經靠岸。", "café 😀", "x" * 200_000 + NEWS], ids=len
+)
+def test_encodings(saved, encoding, words):
+    content = f'{{"prompt": "{words}"}}\r\n'
+    assert read_text(saved(content.encode(encoding))) == content
+
+
+def test_western_excel_text_is_not_taken_for_chinese(saved, capsys):
+    content = "They don’t like the café’s prices"
+    assert read_text(saved(content.encode("cp1252"))) == content
+    assert "Windows-1252" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("content", [NEWS, "新闻", "Новости дня", "déjà vu, café"])
+def test_one_damaged_byte_is_never_read_as_another_encoding(saved, content):
+    whole = f"first\n{content} end\n".encode()
+    for n in (n for n, byte in enumerate(whole) if byte > 127):
+        for damage in (b"", b"?", b"A", b"\xb0", b"\xe9"):
+            damaged = whole[:n] + damage + whole[n + 1 :]
+            if "\ufffd" in damaged.decode(errors="replace"):
+                with pytest.raises(UserError, match=r"line 2, column \d+: this is not valid UTF-8"):
+                    read_text(saved(damaged))
+
+
+def test_damage_far_into_a_file_is_located(saved):
+    with pytest.raises(UserError, match="line 20001, column 3"):
+        read_text(saved(f"{NEWS}\n".encode() * 20_000 + b"ab\xff"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["港口今日恢復通航，首批貨船已經靠岸。".encode("big5"), "港は今日から再開しました。".encode("shift_jis")],
+)
+def test_other_asian_encodings_are_refused(saved, content):
+    with pytest.raises(UserError, match="save the file as UTF-8"):
+        read_text(saved(content))
+
+
+@pytest.mark.parametrize(
+    "tail, remedy",
+    [
+        ('"a": 1,}', "remove the comma"),
+        ("// note\n}", "remove the comment"),
+        ("“a”: 1}", "straight double quotes"),
+        ('"a"：1}', "full-width"),
+        ('"a": True}', "write true"),
+        (r'"a": "C:\Users"}', "backslash"),
+        ('"a": 1 "b": 2}', "missing comma"),
+        ('"a": "open,\n"b": 2}', "close the double quotes"),
+        ('"a": [1', "ends too early"),
+        ('"a": {"key": 1}, "key": "other"}', "column 18: this name appears twice"),
+        ('"a": 1} {}', "second JSON value"),
+    ],
+)
+def test_json_errors_give_place_and_remedy_but_no_content(saved, tail, remedy):
+    with pytest.raises(UserError, match=r"config\.json, line 2, column \d+") as caught:
+        read_json(saved('{"key": "sk-secret",\n' + tail))
+    assert remedy in str(caught.value)
+    assert "secret" not in str(caught.value)
+
+
+def test_json_allows_what_has_one_meaning(saved):
+    assert read_json(saved('{"//": "a", "//": "b", "n": 1, "n": 1, "p": "x\ty"}')) == {
+        "//": "b",
+        "n": 1,
+        "p": "x\ty",
+    }
+
+
+@pytest.mark.parametrize(
+    "one, other",
+    [
+        ("Human_Rating", " human-rating\u200b"),
+        ("ＳＵＭＭ　Ａ", "summa"),
+        ("摘要。", "摘要"),
+        ("1.0", 1),
+        (None, ""),
+    ],
+)
+def test_labels_that_match(one, other):
+    assert label(one) == label(other)
+
+
+@pytest.mark.parametrize("one, other", [("-1", "1"), ("1.5", "15"), ("10", "1")])
+def test_labels_that_differ(one, other):
+    assert label(one) != label(other)
+
+
+def test_text():
+    cells = [" a ", None, 3.0, 3.5, 7, float("nan"), datetime.datetime(2024, 1, 2), ["新"]]
+    assert list(map(text, cells)) == [" a ", "", "3", "3.5", "7", "", "2024-01-02", '["新"]']
+
+
+def test_numbers():
+    typed = {" ３．５ ": 3.5, "3,5": 3.5, "0,125": 0.125, "−2": -2, "1,234.5": 1234.5, "1.234,5": 1234.5}
+    typed |= {"1\u00a0234": 1234, "1e-3": 0.001, "'4": 4, 4: 4, " ": None, None: None}
+    assert {cell: number(cell) for cell in typed} == typed
+
+
+@pytest.mark.parametrize(
+    "cell", [True, "nan", float("nan"), float("inf"), "1e999", "1_0", "3-4", "3 4", "1,2,3", [1]]
+)
+def test_what_is_not_a_number(cell):
+    with pytest.raises(ValueError, match="is not a number"):
+        number(cell)
+
+
+def test_a_comma_that_could_mean_two_things():
+    with pytest.raises(ValueError, match=r"1234 or 1\.234"):
+        number("1,234")
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False))
+def test_any_number_survives_being_text(value):
+    assert number(text(value)) == number(value) == value
+
+
+def test_importing_loads_no_heavy_package():
+    code = "import sys, newseval.files; print(sorted({'openpyxl', 'dateutil', 'numpy'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=SCRIPTS, text=True).strip() == "[]"
