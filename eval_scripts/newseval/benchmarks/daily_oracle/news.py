@@ -1,0 +1,147 @@
+"""The user's news: reading it, which articles suit questions, and drawing some of a day's at random."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from ... import files
+from ...errors import UserError
+from ...notices import count, notice
+from .language import Languages
+
+DateOrder = Literal["dmy", "mdy"]
+
+COLUMNS = {
+    "date": (
+        "date_publish",
+        "publish_date",
+        "published",
+        "published_at",
+        "publication_date",
+        "pub_date",
+        "publish_time",
+        "datetime",
+        "日期",
+        "发布日期",
+        "发布时间",
+        "时间",
+    ),
+    "title": ("headline", "标题"),
+    "text": ("maintext", "body", "content", "article", "正文", "内容"),
+    "url": ("link", "链接", "网址"),
+    "source_domain": ("domain", "source", "来源"),
+}
+
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d(?!\d)", re.ASCII)
+_VISIBLE = re.compile(r"[^\s\u200b\ufeff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Article:
+    """A column that the file lacks is "". The text is as in the file."""
+
+    date: date
+    title: str
+    text: str
+    url: str
+    source_domain: str
+
+    def row(self) -> dict[str, str]:
+        """The article under the names in `COLUMNS`, with its date as YYYY-MM-DD."""
+        return {name: str(getattr(self, name)) for name in COLUMNS}
+
+
+class Entry(NamedTuple):
+    """A row with text, whose date is not read yet: that takes the whole column."""
+
+    date: Any
+    title: str
+    text: str
+    url: str
+    source_domain: str
+
+
+class NewsReader:
+    """Streams a news file without keeping its texts. Exhaust `entries()`, then ask for `order()`."""
+
+    def __init__(self, path: Path, date_order: DateOrder | None = None) -> None:
+        self._path = path
+        self._date_order = date_order
+        self._dates: list[tuple[str, Any]] = []
+        self._ranks: list[tuple[bytes, int, str, str, str]] = []
+        self._empty = 0
+
+    def entries(self) -> Iterator[Entry]:
+        for row in files.iter_rows(self._path, COLUMNS, required=("date", "text")):
+            cell = row.values.get
+            text = files.text(cell("text"))
+            if not _VISIBLE.search(text):
+                self._empty += 1
+                continue
+            title, url, domain = (files.text(cell(name)) for name in ("title", "url", "source_domain"))
+            self._dates.append((row.place, cell("date")))
+            # Of repeats, the fullest row is kept, and then the first by its values, never by its place.
+            self._ranks.append((_digest(text), (title, url, domain).count(""), title, url, domain))
+            yield Entry(cell("date"), title, text, url, domain)
+
+    def order(self) -> list[tuple[date, int]]:
+        """Each article's date and entry number, oldest first. The order of the rows has no effect."""
+        if not self._ranks:
+            raise UserError(f"{self._path} has no article: `text` is empty in every row. Give another file.")
+        days = files.read_dates(self._path, self._dates, self._date_order)
+        kept: list[tuple[date, int]] = []
+        last = None
+        for day, rank, number in sorted(zip(days, self._ranks, range(len(days)), strict=True)):
+            if (day, rank[0]) != last:
+                kept.append((day, number))
+                last = (day, rank[0])
+        notice(
+            f"{self._path}: {count(len(kept), 'article')} from {kept[0][0]} to {kept[-1][0]}; left out "
+            f"{count(len(days) - len(kept), 'repeat')} and {count(self._empty, 'row')} without text."
+        )
+        return kept
+
+
+def load_articles(
+    path: Path, start: date = date.min, end: date = date.max, *, date_order: DateOrder | None = None
+) -> list[Article]:
+    """The articles from `start` to `end` inclusive, oldest first. A notice counts the rows left out."""
+    reader = NewsReader(path, date_order)
+    first, last = start.isoformat(), end.isoformat()
+    held = {}
+    for number, entry in enumerate(reader.entries()):
+        # An archive can be far larger than the days wanted, so let go of what is plainly outside them.
+        plain = _ISO_DAY.match(entry.date) if isinstance(entry.date, str) else None
+        if not plain or first <= plain[0] <= last:
+            held[number] = entry
+    return [Article(day, *held[number][1:]) for day, number in reader.order() if start <= day <= end]
+
+
+def fit_for_questions(articles: Iterable[Article], languages: Languages) -> list[Article]:
+    """Those within their language's length limits whose title does not mark them as opinion."""
+    return [article for article in articles if _is_fit(article, languages)]
+
+
+def _is_fit(article: Article, languages: Languages) -> bool:
+    limits = languages.limits_for(article.text)
+    banned = any(mark in article.title for mark in limits.banned_in_title)
+    return limits.longer_than < len(article.text) < limits.shorter_than and not banned
+
+
+def draw(articles: Iterable[Article], number: int, seed: str) -> list[Article]:
+    """`number` articles at random.
+
+    Each article's lot comes from the seed, its date and its text alone. So the draw is the same on any
+    machine and for any range of days, and a late addition to a day displaces at most one article.
+    """
+    return sorted(articles, key=lambda article: _digest(f"{seed}\n{article.date}\n{article.text}"))[:number]
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).digest()

@@ -1,0 +1,164 @@
+"""Choosing each day's articles: one from each of its hot topics, or a few at random."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import BaseModel, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from ... import files
+from ...errors import UserError
+from ...notices import count, notice
+from ...settings import Settings
+from .language import Languages
+from .news import COLUMNS, Article, DateOrder, draw, fit_for_questions, load_articles
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Selection = Literal["random", "selected"]
+
+_DAYS_NAMED = 10
+_DISTANCES_MB = 128
+
+
+class _Rules(BaseModel, frozen=True):
+    articles_per_day: PositiveInt
+    dimensions: PositiveInt
+    eps: PositiveFloat
+    min_samples: PositiveInt
+    max_mean_distance: NonNegativeFloat
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`topic_size` is how many of the day's articles tell this one's story; 0 if it was drawn at random."""
+
+    article: Article
+    topic_size: int = 0
+
+
+def select_articles(
+    settings: Settings, articles: Iterable[Article], start: date, end: date, how: Selection, *, seed: int = 0
+) -> dict[date, list[Choice]]:
+    """The choices of each day from `start` to `end` that has an article fit for questions, oldest first.
+
+    `articles` is what `load_articles` gave. A day's choices depend on its own articles and the seed alone.
+    Notices name the days that had too few articles or topics.
+    """
+    if start > end:
+        raise UserError(f"--start_date {start} is after --end_date {end}. Swap them.")
+    rules = settings.read(_Rules, "daily_oracle", "topics")
+    in_range = [article for article in articles if start <= article.date <= end]
+    fit = fit_for_questions(in_range, Languages.read(settings))
+    notice(
+        f"From {start} to {end}, {len(fit):,} of {count(len(in_range), 'article')} suit questions "
+        "by length and title (daily_oracle.languages in the config)."
+    )
+    days: dict[date, list[Article]] = {}
+    for article in fit:
+        days.setdefault(article.date, []).append(article)
+    chosen = {day: _choose(days[day], how, rules, seed) for day in sorted(days)}
+    _tell_shortfalls(chosen, start, end, how, rules.articles_per_day)
+    return chosen
+
+
+def write_topics(
+    settings: Settings,
+    news_path: Path,
+    output: Path,
+    start: date,
+    end: date,
+    *,
+    seed: int = 0,
+    date_order: DateOrder | None = None,
+) -> dict[date, list[Choice]]:
+    """The `topics` step: selects by hot topic, and writes each day's choices to its `selected_file`.
+
+    A day without a fit article gets no file. `load_articles` reads such a file like any other news.
+    """
+    articles = load_articles(news_path, start, end, date_order=date_order)
+    chosen = select_articles(settings, articles, start, end, "selected", seed=seed)
+    for day, choices in chosen.items():
+        rows = [{**choice.article.row(), "topic_size": choice.topic_size} for choice in choices]
+        files.write_bytes(selected_file(output, day), files.csv_bytes(rows, [*COLUMNS, "topic_size"]))
+    return chosen
+
+
+def selected_file(output: Path, day: date) -> Path:
+    return output / day.isoformat() / "articles_selected.csv"
+
+
+def _choose(articles: list[Article], how: Selection, rules: _Rules, seed: int) -> list[Choice]:
+    hot = _hot_topics(articles, rules)[: rules.articles_per_day] if how == "selected" else []
+    taken = {choice.article for choice in hot}
+    others = (article for article in articles if article not in taken)
+    # With one seed for both kinds, a quiet day would give each of them the same articles.
+    return hot + [Choice(each) for each in draw(others, rules.articles_per_day - len(hot), f"{how} {seed}")]
+
+
+def _hot_topics(articles: list[Article], rules: _Rules) -> list[Choice]:
+    """The most central article of each tight cluster, the largest cluster first."""
+    from .retrieval.tokens import tokens
+
+    # Articles with no term at all would look alike, and form a topic.
+    worded = [(article, terms) for article in articles if (terms := tokens(article.text))]
+    if len(worded) < rules.min_samples:
+        return []
+    found = []
+    for members, similarities in _clusters([terms for _, terms in worded], rules):
+        distance = 1 - similarities.mean()
+        if distance <= rules.max_mean_distance:
+            central = worded[members[similarities.argmax()]][0]
+            found.append((distance, Choice(central, len(members))))
+    return [choice for _, choice in sorted(found, key=lambda each: (-each[1].topic_size, each[0]))]
+
+
+def _clusters(texts: list[list[str]], rules: _Rules) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+    """Each cluster's members, and each member's mean cosine similarity to the others."""
+    import numpy as np
+    from sklearn import config_context
+    from sklearn.cluster import DBSCAN
+    from sklearn.decomposition import PCA
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.preprocessing import normalize
+
+    vectors = TfidfVectorizer(analyzer=iter).fit_transform(texts)
+    if len(texts) >= rules.dimensions and (vectors.max(axis=0) != vectors.min(axis=0)).nnz:
+        if min(vectors.shape) > rules.dimensions:
+            # This solver keeps the matrix sparse; dense, a busy Chinese day would take many gigabytes.
+            vectors = PCA(rules.dimensions, svd_solver="arpack", random_state=0).fit_transform(vectors)
+        else:
+            vectors = PCA(svd_solver="full").fit_transform(vectors.toarray())
+    vectors = normalize(vectors)
+    with config_context(working_memory=_DISTANCES_MB):
+        labels = DBSCAN(rules.eps, min_samples=rules.min_samples, metric="cosine").fit_predict(vectors)
+    for label in range(labels.max() + 1):
+        members = np.flatnonzero(labels == label)
+        total = np.asarray(vectors[members].sum(axis=0)).ravel()
+        to_others = (vectors[members] @ total - 1) / max(1, len(members) - 1)
+        # Rounded, so that the last bits of one machine's arithmetic do not settle a tie.
+        yield members, to_others.round(9)
+
+
+def _tell_shortfalls(
+    chosen: dict[date, list[Choice]], start: date, end: date, how: Selection, wanted: int
+) -> None:
+    days = (start + timedelta(offset) for offset in range((end - start).days + 1))
+    _tell("No article suits questions", [day for day in days if day not in chosen])
+    _tell(
+        f"Fewer than {wanted} articles suit questions", [day for day in chosen if len(chosen[day]) < wanted]
+    )
+    if how == "selected":
+        filled = [day for day, choices in chosen.items() if not choices[-1].topic_size]
+        _tell(f"Fewer than {wanted} hot topics were found, so random articles fill in,", filled)
+
+
+def _tell(what: str, days: Sequence[date]) -> None:
+    if days:
+        more = f" and {len(days) - _DAYS_NAMED:,} more" if len(days) > _DAYS_NAMED else ""
+        notice(f"{what} on {count(len(days), 'day')}: {', '.join(map(str, days[:_DAYS_NAMED]))}{more}.")
