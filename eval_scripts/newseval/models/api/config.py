@@ -35,7 +35,7 @@ class Thinking(_Strict):
     off: dict[str, Any] = {}
     sampling: bool = True
     """Whether temperature, top_p and top_k count while the model thinks."""
-    tokens: int = Field(4096, ge=0)
+    tokens: int = Field(default=4096, ge=0)
     """Added to the cap on the reply, which thinking spends too."""
 
 
@@ -80,7 +80,7 @@ class Provider(Dialect):
     ids: list[str] = []
     hosts: list[str] = []
     quirks: dict[str, Dialect] = {}
-    finish_reasons: dict[str, Literal["ok", "truncated", "filtered", "retry"]] = {}
+    finish_reasons: dict[str, Literal["ok", "truncated", "filtered", "refused", "retry"]] = {}
     filtered_from_flag: int | None = None
     errors: list[Rule] = []
 
@@ -138,10 +138,15 @@ def read_provider(name: str, settings: Settings, heirs: tuple[str, ...] = ()) ->
         )
     parent = read_provider(parent_name, settings, (*heirs, name))
     inherited = {"protocol", "finish_reasons", "filtered_from_flag"}
+    rules = parent.errors
     if own.like:
         inherited |= {"parameters", "thinking", "quirks"}
+    else:
+        # A vendor's fields are known, so none is tried and then left out.
+        rules = [rule for rule in rules if rule.action != "resend"]
+        inherited |= set() if own.parameters else {"parameters"}
     data = merge(parent.model_dump(include=inherited, exclude_unset=True), own.model_dump(exclude_unset=True))
-    return Provider.model_validate({**data, "errors": [*own.errors, *parent.errors]})
+    return Provider.model_validate({**data, "errors": [*own.errors, *rules]})
 
 
 def provider_of(model_id: str, settings: Settings) -> str | None:

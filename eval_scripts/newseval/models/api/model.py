@@ -31,10 +31,11 @@ class ApiModel(Model):
     local = False
 
     def __init__(self, model_id: str, name: str, entry: Entry, spec: ModelSpec, settings: Settings) -> None:
-        if not settings.get("providers", entry.provider):
+        providers = settings.read(dict[str, Any], "providers")
+        if entry.provider not in providers:
             raise UserError(
                 f"{settings.file_of('models', name, 'provider')}: models.{name}.provider is "
-                f"{entry.provider!r}. Choose one of: local, {', '.join(settings.get('providers'))}."
+                f"{entry.provider!r}. Choose one of: local, {', '.join(providers)}."
             )
         self.id = model_id
         self._spec = spec
@@ -136,6 +137,9 @@ class ApiModel(Model):
         if outcome == "retry":
             return Fault("retry", cause)
         text, inline = split_reasoning(self._clean(completion.text))
+        if outcome == "refused":
+            # A refusal in words is an answer like any other.
+            outcome = "ok" if text.strip() else "filtered"
         return Result(
             outcome,
             text,

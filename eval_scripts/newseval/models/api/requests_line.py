@@ -36,7 +36,8 @@ class _RequestsLine(Line):
     def __init__(self, target: Target, request: requests.PreparedRequest, proxies: Any, verify: Any) -> None:
         super().__init__(target.timeout)
         self._adapter = HTTPAdapter(pool_connections=1, pool_maxsize=1)
-        self._pool: Any = self._adapter.get_connection_with_tls_context(request, verify, proxies)
+        pool: Any = self._adapter.get_connection_with_tls_context(request, verify, proxies)
+        self._pool = pool
         self._adapter.cert_verify(self._pool, target.url, verify, None)
         self._path = self._adapter.request_url(request, proxies)
         self._headers = dict(request.headers)
@@ -44,7 +45,7 @@ class _RequestsLine(Line):
         self._connected = False
         line = self
 
-        class Connection(self._pool.ConnectionCls):  # type: ignore[name-defined]
+        class Connection(pool.ConnectionCls):
             def connect(self) -> None:
                 line._connected = False
                 super().connect()
@@ -52,7 +53,7 @@ class _RequestsLine(Line):
                 line.socket = getattr(self.sock, "socket", self.sock)
                 line._connected = True
 
-        self._pool.ConnectionCls = Connection
+        pool.ConnectionCls = Connection
 
     def _send(self, body: bytes) -> Response | Fault:
         try:
