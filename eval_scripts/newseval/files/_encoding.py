@@ -129,13 +129,15 @@ def _legacy_encoding(path: Path | str, sample: bytes) -> str:
     valid = len(re.sub("[\x00-\x7f]+", "", as_utf8).encode())
     everyday = "[\xa0-\xff\u2010-\u20ac\u3000-\u30ff\u4e00-\u9fff\uff01-\uff5e\U0001f300-\U0001faff]"
     likely = len("".join(re.findall(everyday, as_utf8)).encode())
-    if not high or likely >= 0.3 * high or valid >= 0.8 * high:
+    if valid >= 0.8 * high:
         return "utf-8"
     # The group holds the four-byte forms, and GB2312's punctuation, accents and commonest characters.
     characters = re.findall(
         rb"([\xa1-\xa3\xa8\xb0-\xd7][\xa1-\xfe]|[\x81-\x98][0-9][\x81-\xfe][0-9])|[\x81-\xfe].", sample, re.S
     )
-    if sum(map(bool, characters)) >= 0.45 * len(characters) > 0:
+    common = sum(map(bool, characters)) / max(len(characters), 1)
+    # The more of it reads as UTF-8, the more is asked of it as Chinese. Short texts do both by chance.
+    if (common >= 0.45 and likely < 0.3 * high) or (common >= 0.9 and high > 7 * len(runs)):
         return "gb18030"
     # Western text has its accents and curly quotes one at a time, among ASCII letters.
     if not likely and high <= 1.5 * len(runs) and _decodes(sample, "cp1252"):
