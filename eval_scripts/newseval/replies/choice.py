@@ -1,19 +1,256 @@
-"""Which of the options A-D a reply picks."""
+"""Which of the options A-D a reply picks.
 
-import re
+NewsBench asks for the worst option as often as for the best, so "D is the least fitting" picks D.
+"""
 
-from newseval.replies._text import plain
+from newseval.replies._letters import Mention, mentions
+from newseval.replies._text import asserted, clause_before, line_after, read_turn, rx
+
+_GAP = r"[\s:=\"'“‘(\[【>→—-]{0,8}\Z"
+_HEDGE = r"(?: (?:most|likely|probably|clearly|definitely|therefore|thus|still|actually|then|obviously)){0,2}"
+_IS = r"(?:应该|应当|应|就|才|还|仍然?|只能|可能|显然|当然|肯定|无疑|则|其实){0,2}(?:是|为)"
+_ENDS = r" ?(?:$|[.。,;!:()\"'}—-]|吧|了|作?为|(?:as|because|since|here)\b)"
+
+_ANSWER_IS = (
+    rf"(?:(?:答案|回答|我的选择|最终选择|正确的?选项|结论)[】\]\"']?(?:,?我认为)?,? ?(?:{_IS}|应?选择?|[改定]为)?"
+    r"|(?:答|选择|选项|结果)[】\]\"']? ?:"
+    r"|(?i:(?:answer|\bans|\b(?:my|final|correct|right) (?:choice|option|pick|one|guess|prediction|forecast))[\"']?"
+    rf"(?: (?:to|for) (?:\w+ ){{1,3}}?\w+| here)?{_HEDGE}(?: is| (?:would|should|must|has to|seems to) be| remains)?{_HEDGE}"
+    r"|\b(?:choice|option|prediction|forecast|selection|result)[\"']? ?:))" + _GAP
+)
+_I_CHOOSE = (
+    r"(?:(?:我|故|应该?|应当|因此|所以|最终|只能|本题|建议|推荐|综上)[会要将就还是,]{0,3}(?:选择?|倾向于?选?择?)|改[选为成]|答案选"
+    r"|(?i:\b(?:I|we)(?:'d|'ll|'m| would| will| am| must| have to| still){0,2}"
+    r" (?:choose|chose|pick|select|(?:go|going|stick) (?:with|for)|opt for|lean towards?|vote for)))" + _GAP
+)
+_CHOOSE = r"(?:选择?|(?i:\b(?:choose|pick|select|go with)))" + _GAP
+_IS_THE_ANSWER = (
+    rf" ?(?:(?:{_IS}|作为)(?:本题的?)?(?:正确|最终|最佳)?的?答案|当选)"
+    rf"|(?i: (?:is|would be){_HEDGE} (?:the|my) (?:correct |right |final |best )?answer)"
+)
+_WRONG_KIND = r"(?i)(?:错误的?|干扰|原来?|之前的|wrong |incorrect |previous |original |tempting )\Z"
+
+# NewsBench's own question, in the reply's words: 最不恰当的一项是, "the best headline is".
+_THE_MOST_IS = (
+    rf"(?:最(?![后初近终])[^,。\n]{{1,40}}?{_IS}|最[佳优差好][^,。\n]{{0,8}}:"
+    r"|(?i:\b(?:best|worst|most|least|closest)\b[^,.\n]{0,50}?(?: is| would be|:)" + _HEDGE + "))" + _GAP
+)
+_IS_THE_MOST = (
+    r"(?:[^,。.;:\nA-D]{0,14}?(?<![不非])(?<!不是)最(?![后初近终新高低大多早])"
+    rf"|(?i: (?:(?:is|seems|looks|would be|appears to be|fits|matches){_HEDGE} (?:the )?)?(?:best|worst|most|least|closest)\b))"
+)
+_SO_IT_IS = (
+    r"(?:(?:只有|唯有|只剩下?|剩下的?|而是|(?<![^,。])是|应该?是|应为|我(?:认为|觉得|猜)是?|(?:所以|因此|故|那就|只能),?[是为]?)"
+    r"|(?i:\b(?:only|leaves|leaving|left with|it's|it is|(?:must|should|has to) be|so|therefore,?|thus,?|hence|but"
+    r"|I(?:'d| would)? (?:think|say|guess|believe|predict)))" + _HEDGE + ")" + _GAP
+)
+_IS_RIGHT = (
+    r"[ :.-]{0,3}(?:(?:才|则|也|是|更加?|比?较为?|完全|的?(?:说法|表述)){0,3}(?:正确|对(?:的|$|(?=[,。.;]))|符合|合适|恰当|准确|贴切|好(?=$|[,。]))"
+    rf"|(?i:(?:(?:is|seems|looks){_HEDGE} (?:the )?)?(?:correct|right|true|better|accurate)\b|fits\b|matches\b))"
+    r"|.{0,78}(?:[✓✔√✅]|\((?:正确|(?i:correct))\))"
+)
+_IS_WRONG = (
+    r"[ :.-]{0,3}(?:(?:都|均|也|是|则|显然|明显|肯定|并|的?(?:说法|表述)){0,3}"
+    r"(?:不对|不正确|错|有误|不是|不行|不符|不选|不能选|不可能|[可应被]?以?该?排除|[^,。;]{0,8}(?:不符|有误|无关))"
+    rf"|(?i:(?:is|are|seems?|was){_HEDGE}(?: all| both| also)?(?:n't| not| wrong| incorrect| false| out| ruled out| unlikely)\b"
+    r"|(?:wrong|incorrect|can't|cannot|can be (?:ruled|elim)|doesn't|does not|fails)))"
+)
+_SET_ASIDE = (
+    r"(?:排除了?|除了|不[是选]|不应选|不能选|并非|而非|看看?|分析|考虑|关于|对于|比"
+    r"|(?i:\b(?:not|isn't|neither|except|than|(?:rules?|ruled|ruling) out|eliminate[sd]?|exclude|consider|check|look at|about|with)))"
+    + _GAP
+)
+_DOUBT = r"(?i)无法|不能|不确定|不知道|难以|\b(?:cannot|can't|unable|not sure|don't)\b"
+_ASKS = r"[^,。.;:\n]{0,8}(?:[吗呢]|是否|的话)|[ )\"”]?\?"
+_EXPLANATION = r"(?i)\n[^\n]{0,12}(?:解[析释]|理由|原因|分析|因为|其他|explanation|reason|because|other|why)"
 
 
 def read_choice(reply: str) -> str | None:
-    text = plain(reply)
-    stated = re.findall(
-        r"(?:答案|(?i:answer|option is|choose)|选择|只有选项)(?: is|[是为\W]){0,6}([A-D])(?![A-Za-z、或])",
-        text,
+    """The letter that the reply picks, or None where it picks none or several."""
+    letters = read_turn(reply, _read, _read_change)
+    return letters if letters and len(letters) == 1 else None
+
+
+def _read(text: str) -> str | None:
+    """The letters picked by the most explicit kind of statement that the text holds."""
+    if len(text) == 1:
+        return text.upper() if text in "ABCDabcd" else None
+    named = _meant(text)
+    return (
+        _stated(text, named)
+        or _opening(text, named)
+        or _closing(text, named)
+        or _judged(text, named)
+        or _singled_out(text, named)
     )
-    if stated:
-        return stated[-1]
-    if first := re.match(r"(?:\W|选项?){0,3}([A-Da-d])(?:$|[\n.:)。]|选项)", text):
-        return first[1].upper()
-    letters = set(re.findall(r"(?<![A-Za-z])[A-D](?![A-Za-z])", text))
-    return letters.pop() if len(letters) == 1 else None
+
+
+def _read_change(text: str) -> str | None:
+    named = _meant(text)
+    alone = [
+        m for m in named if _concludes(text, m) or (m.start == 0 and rx(r"$|[.。!]").match(_after(text, m)))
+    ]
+    return _stated(text, named) or (alone[-1].letters if alone else _judged(text, named))
+
+
+def _meant(text: str) -> list[Mention]:
+    return [mention for mention in mentions(text) if not rx(_ASKS).match(_after(text, mention))]
+
+
+def _after(text: str, mention: Mention) -> str:
+    return line_after(text, mention.end)
+
+
+def _follows(pattern: str, text: str, mention: Mention) -> bool:
+    """Whether the mention comes straight after these words, and they are meant."""
+    words = rx(pattern).search(text, max(0, mention.start - 70), mention.start)
+    if not words or rx(_WRONG_KIND).search(clause_before(text, words.start())):
+        return False
+    return asserted(text, words.start())
+
+
+def _precedes(pattern: str, text: str, mention: Mention) -> bool:
+    after = _after(text, mention).removeprefix("“…”")
+    return bool(rx(pattern).match(after)) and asserted(text, mention.start)
+
+
+def _stated(text: str, named: list[Mention]) -> str | None:
+    """The last outright statement: "答案是B", "I choose B", "B is the answer", a boxed B."""
+    for mention in reversed(named):
+        after = _after(text, mention)
+        if (
+            text.startswith("[[", mention.start)
+            or _precedes(_IS_THE_ANSWER, text, mention)
+            or (_follows(_ANSWER_IS, text, mention) and not _heads_a_review(text, mention, named))
+            or (_follows(_I_CHOOSE, text, mention) and not rx(r" ?(?:会|是?不|是?错)").match(after))
+            or (_follows(_CHOOSE, text, mention) and rx(r"$|[.。!:]|作?为").match(after))
+        ):
+            return mention.letters
+    return None
+
+
+def _heads_a_review(text: str, mention: Mention, named: list[Mention]) -> bool:
+    """Whether a label such as "Answer:" only introduces a walk through the options."""
+    after = _after(text, mention)
+    if rx(r"(?:答案|(?i:answer)) ?\Z").search(clause_before(text, mention.start)) and not rx(_ENDS).match(
+        after
+    ):
+        return True
+    if not text[: mention.start].rstrip().endswith(":"):
+        return False
+    return _starts_a_list(text, mention, named) or (
+        not rx(_ENDS).match(after) and bool(rx(_IS_WRONG).match(after))
+    )
+
+
+def _starts_a_list(text: str, first: Mention, named: list[Mention]) -> bool:
+    """Whether this is "A. ..." with "B. ..." to follow, as when a reply copies the options."""
+
+    def labelled(mention: Mention) -> bool:
+        label = text[mention.end - 1 : mention.end + 3]
+        return len(mention.letters) == 1 and bool(rx(r"(?:.[.:、]|\)) ?[^\n]").match(label))
+
+    if not labelled(first):
+        return False
+    following = next(
+        (mention for mention in named if mention.start > first.start and labelled(mention)), None
+    )
+    return (
+        following is not None
+        and following.letters > first.letters
+        and not rx(_EXPLANATION).search(text, first.end, following.start)
+    )
+
+
+def _alone_on_line(text: str, mention: Mention) -> bool:
+    before = text[: mention.start].rpartition("\n")[2]
+    return not before.strip("->• ") and not _after(text, mention).strip(".。! ")
+
+
+def _opening(text: str, named: list[Mention]) -> str | None:
+    """A letter that opens the reply, alone or before its option's text."""
+    if not named or not rx(r"(?i)(?:\W|好的|1\.|assistant|sure|okay|ok){0,6}").fullmatch(
+        text, 0, named[0].start
+    ):
+        return None
+    first, after = named[0], _after(text, named[0])
+    if _alone_on_line(text, first):
+        rival = len(named) > 1 and _alone_on_line(text, named[1]) and named[1].start - first.end < 4
+        return (
+            first.letters + named[1].letters if rival and named[1].letters != first.letters else first.letters
+        )
+    labels = (
+        rx(r" ?(?:$|[.。,:、;!(“—–-]|因为|(?:because|since)\b)").match(after) or text[first.end - 1] in ")]】"
+    )
+    if len(first.letters) > 1 or not labels or _starts_a_list(text, first, named):
+        return None
+    if after.startswith("“") and len(named) > 1:
+        return None
+    return (
+        None
+        if rx(r"[ :.-]{0,3}(?:不对|不正确|错误?|(?i:wrong|incorrect))(?:$|[,。.;])").match(after)
+        else first.letters
+    )
+
+
+def _closing(text: str, named: list[Mention]) -> str | None:
+    """A letter that is the reply's last line or sentence."""
+    if (
+        not named
+        or text[named[-1].end :].strip(".。! \n")
+        or clause_before(text, named[-1].start).strip("->• ")
+    ):
+        return None
+    copied = len(named) > 1 and _alone_on_line(text, named[-2]) and named[-2].letters != named[-1].letters
+    ends_a_sentence = rx(r"(?:[\n。.!?]|->) ?\W{0,2}\Z").search(text[: named[-1].start][-5:])
+    # Without its full stop, a last letter on a line of prose may be a sentence that was cut off.
+    whole = _alone_on_line(text, named[-1]) or named[-1].end < len(text) or len(named) == 1
+    return named[-1].letters if ends_a_sentence and whole and not copied else None
+
+
+def _concludes(text: str, mention: Mention) -> bool:
+    return _follows(_SO_IT_IS, text, mention) and bool(rx(_ENDS).match(_after(text, mention)))
+
+
+def _judged(text: str, named: list[Mention]) -> str | None:
+    """An option called the best or the worst, then a conclusion, then an option called right."""
+    tests = (
+        lambda m: _follows(_THE_MOST_IS, text, m) or _precedes(_IS_THE_MOST, text, m),
+        lambda m: _concludes(text, m) or _follows(r"(?:只有|唯有|(?i:\bonly)) ?\Z", text, m),
+        lambda m: _precedes(_IS_RIGHT, text, m),
+    )
+    for test in tests:
+        found = [mention for mention in named if len(mention.letters) == 1 and test(mention)]
+        if len({mention.letters for mention in found}) == 1:
+            return found[0].letters
+        if found:
+            summing_up = r"(?i)因此|所以|综上|综合|总之|最终|但|\b(?:so|therefore|overall|thus|but)\b"
+            last = found[-1]
+            summed_up = rx(summing_up).search(text, max(found[-2].end, last.start - 40), last.start)
+            return last.letters if summed_up else None
+    return None
+
+
+def _singled_out(text: str, named: list[Mention]) -> str | None:
+    """The one option that the reply speaks of, apart from others that it lumps together or rules out."""
+    dismissed = {
+        letter
+        for mention in named
+        if len(mention.letters) == 1
+        and (rx(_IS_WRONG).match(_after(text, mention)) or _follows(_SET_ASIDE, text, mention))
+        for letter in mention.letters
+    }
+    single = [mention for mention in named if len(mention.letters) == 1 and mention.letters not in dismissed]
+    if len({mention.letters for mention in single}) != 1:
+        return None
+    mention, after = single[0], _after(text, single[0])
+    if rx(_DOUBT).search(clause_before(text, mention.start)) or not asserted(text, mention.start):
+        return None
+    others = {letter for other in named if len(other.letters) < 4 for letter in other.letters}
+    others.discard(mention.letters)
+    if others:
+        return mention.letters if len(others) == 3 and len(after) > 1 else None
+    ends_a_claim = rx(_ENDS).match(after) and _follows(
+        r"(?:[是为:]|(?i:\b(?:is|be|probably|likely|maybe|perhaps|definitely))),? ?\Z", text, mention
+    )
+    return mention.letters if mention.marked or mention.start == 0 or ends_a_claim else None

@@ -1,26 +1,235 @@
-"""The number that a judge gives."""
+"""The number that a judge gives: a NewsBench verdict or a Themis rating."""
 
 import re
+from enum import IntEnum
 
-from newseval.replies._text import plain
+from newseval.replies._numbers import NUMBER, is_count, value_of
+from newseval.replies._text import (
+    asserted,
+    clause_before,
+    line_after,
+    plain,
+    read_turn,
+    rx,
+    sentence_before,
+)
 from newseval.replies.reasoning import split_reasoning
 
-_LABELLED = r"(?i)(?:\brating|\bscore|得分|分数|评分|我给|文本得)[\s:]{0,5}(\d{1,9}(?:\.\d+)?)(?!-\d)"
+
+class _Kind(IntEnum):
+    """Ways to state a score, the weakest first."""
+
+    ASPECT = 1  # "Fluency: 4"
+    PROSE = 2  # "I would give it a 4"
+    ASPECT_RATING = 3  # "Fluency rating: 4"
+    BARE = 4  # "4", opening or closing the reply
+    SCORE = 5  # "Score: 4"
+    RATING = 6  # "Rating: 4", the line that the prompt asks for
+    FINAL = 7  # "Final rating: 4"
+
+
+_NOUN = r"(?:(?<![a-z])(?:rating|score|grade|verdict)|评分|得分|分数|打分|分值|评级|总分|評分|分數)"
+_SCALE = r"(?: ?\([^()\n]{1,30}\))?"
+_GAP = r"[ \"'“‘(\[【]{0,4}\Z"
+_LABEL = (
+    rf"(?i)(?P<noun>{_NOUN}(?:结果)?|(?<![a-z])(?:answer|result|output)|答案|回答|结果|结论|判定|判断|评价|输出)"
+    rf"{_SCALE}[\"'”】\]]? ?(?:(?:[是为]| is)? ?[:=]|\||[-–—] |(?=\n)|(?<=】))"
+    r"(?:\n?(?:[-•] ?)?[^\W\d][^\n:\d.,。]{0,24}:)?\n?(?:- )?" + _GAP
+)
+_FINAL = r"(?i)(?:final|overall|revised|corrected|updated|最终|最后|综合|总体|整体|总)[ _的]?(?:\w+ )?\Z"
+_UNQUALIFIED = r"(?i)(?:\A|[^\w ]|\b(?:my|the|so|therefore|thus)|我的|因此|所以|故|给出) ?\Z"
+_PLAIN_HEADING = (
+    r"(?i)analysis|rationale|evaluation|assessment|response|conclusion|explanation|output|分析|理由|结论|如下"
+)
+_PROSE = (
+    rf"(?i)(?:{_NOUN}(?: for [\w ]{{1,30}}?)?(?: (?:of|is|would be|should be|will be|as|to)|结果)?"
+    r"(?:应该?|可以?|定|[调修]?[整改]|只能)?[是为]?(?: an?)?"
+    r"|\b(?:rated?|rating|rates|scores?|be scored|give|gives|giving|given|assign|award)"
+    r"(?: (?:it|this|that|the)(?: [\w']{1,20}){0,4}?)?(?: as| at)?(?: an?)?(?: solid)?"
+    r"|\b(?:deserves?|receives?|gets?|earns?|merits?|warrants?|go with|say|(?:it's|it is|is|be)(?= an? ))(?: an?)?(?: solid)?"
+    r"|\b(?:it|response|text|summary) is"
+    r"|(?P<verb>给[予出了]?(?:[它其]|[该这此本][^,。\n\d]{0,8})?|[得打评判记]了?[为作定]?为?|得到|获得|[定改]为|应该?[是为]|可?以?是|为))"
+    r":?" + _GAP
+)
+_ASPECT = (
+    r"(?i)(?:[-•|] ?|\d\. ?|\{?[\"'])?(?:\w+ )?(?:\w{3,}ness|\w{3,}[ai]bility|coherence|fluency|consistency|relevance|accuracy"
+    r"|clarity|factuality|quality|overall|engagement|adequacy|\w{2,8}(?:性|能力)|\w{0,6}(?:流畅|完成|达成|清晰|通顺|连贯)[度率]?)"
+    rf"{_SCALE}[\"']? ?[:|] ?"
+)
+_CITED = (
+    r"(?i)\b(?:says?|said|claims?|states?|reads|mentions?|asks? for|contains?|includes?|ends with|demands?|reference)\b"
+    r"|写着|写道|声称|自称|自评|要求(?:给|打|评)|文中(?:提到|的|出现)|满分|最[高低]|扣|标准[是为:]|规则[是为:]"
+)
+_CONDITION = (
+    r"(?i)\b(?:if|unless|otherwise|to (?:get|earn|receive|reach))\b|如果|假如|若(?!干)|否则|才[能可]|反之"
+)
+_EXPLAINS_THE_SCALE = (
+    r"(?i) ?(?:表示|代表|意味|为最|是最|的标准|的要求|的条件|以[上下]|= ?\w|if\b|when\b|means\b|indicates\b|requires\b|would (?:be|need|require))"
+    r"|[^。\n]{0,12}(?:否则|反之|otherwise)| ?[?吗]"
+)
+_ENDS_A_CLAIM = (
+    r"(?i)[\"'”)\]]? ?(?:$|[^\w ]|[\u4e00-\u9fff]|(?:because|since|as|for|due|given|based|here|overall|and|but|rating|seems|is"
+    r"|in terms|on (?:a|the|this) (?:\S+ ){0,3}(?:scale|criterion|aspect))\b|(?:on|in) \w+(?:ness|ency|ence|ity)\b)"
+)
+_CONCLUSION = r"(?i)因此|所以|综[上合]|总[体的之]|整体|最终|故|我|[该这此本]|\b(?:I|so|therefore|thus|overall|hence|this)\b"
+
+# Stands for a score that was stated but cannot be used, which must hide any weaker statement.
+_UNUSABLE = float("inf")
 
 
 def read_rating(reply: str, low: float = 1, high: float = 5) -> float | None:
-    text = plain(reply)
-    found = re.findall(_LABELLED, text) or re.findall(r"^(\d{1,9}(?:\.\d+)?)[分。.]?(?:$|\n)", text)
-    return float(found[-1]) if found and low <= float(found[-1]) <= high else None
+    """The judge's rating, or None where it gives none, a range, or one off the scale."""
+    value = read_turn(
+        reply, lambda text: _read(text, low, high), lambda text: _read(text, low, high, _Kind.PROSE)
+    )
+    return None if value == _UNUSABLE else value
 
 
 def read_scale(reply: str, low: int, high: int) -> int | None:
+    """The judge's verdict on a scale of whole numbers."""
+    if len(reply) == 1 and reply.isdecimal():
+        return int(reply) if low <= int(reply) <= high else None
     value = read_rating(reply, low, high)
     return int(value) if value is not None and value.is_integer() else None
 
 
-def split_rating(reply: str) -> tuple[str, float | None]:
-    lines = split_reasoning(reply)[0].splitlines()
-    return "\n".join(line for line in lines if not re.match(_LABELLED, plain(line))).strip(), read_rating(
-        reply
+def split_rating(reply: str, low: float = 1, high: float = 5) -> tuple[str, float | None]:
+    """Return (analysis, rating). An unreadable rating stays in the analysis, where people can see it."""
+    answer, rating = split_reasoning(reply)[0].strip(), read_rating(reply, low, high)
+    if rating is None:
+        return answer, None
+    statement = (
+        r"(?im)(?:^[ \t>#•-]{0,8}|(?<=[.。!！?？]) ?)[*_【\[]{0,3}(?:(?:final|overall) |最终|综合)?"
+        rf"{_NOUN}[*_】\]]{{0,3}}{_SCALE}[*_]{{0,3}} ?[:：\n][\s*_\u200b\[-]{{0,9}}(?:[a-z]{{1,20}}: ?)?"
+        r"\d{1,2}(?:\.\d{1,9})?(?: ?(?:/|out of) ?\d{1,2})?分?[*_\]]{0,3}(?: \([\w ]{1,20}\))?[.。;,，]?[*_]{0,3}[ \t]{0,9}(?:\r?\n)?"
+    )
+    for line in reversed(list(rx(statement).finditer(answer))):
+        if read_rating(line[0], low, high) == rating:
+            gap = "" if answer[: line.start()].endswith("\n") else "\n"
+            return (answer[: line.start()] + gap + answer[line.end() :]).strip(), rating
+    return ("" if rx(NUMBER).fullmatch(plain(answer)) else answer), rating
+
+
+def _read(text: str, low: float, high: float, weakest: _Kind = _Kind.ASPECT) -> float | None:
+    found = [
+        (kind, number)
+        for number in rx(NUMBER).finditer(text)
+        if not is_count(text, number) and (kind := _kind(text, number)) and kind >= weakest
+    ]
+    if not found:
+        return None
+    strongest = max(kind for kind, _ in found)
+    # A later "Rating:" line still overrules an "Overall score" in the analysis.
+    floor = min(strongest, _Kind.RATING)
+    numbers = [number for kind, number in found if kind >= floor]
+    if strongest == _Kind.FINAL:
+        numbers = [
+            number
+            for kind, number in found
+            if kind == _Kind.FINAL or (kind >= floor and number.end() > len(text) - 3)
+        ]
+    values = [value_of(number, low, high) for number in numbers]
+    concluded = strongest == _Kind.PROSE and rx(_CONCLUSION).search(
+        sentence_before(text, numbers[-1].start())
+    )
+    if strongest < _Kind.SCORE and len(set(values)) > 1 and not concluded:
+        return _UNUSABLE
+    if rx(rf"(?im)^\W{{0,3}}{_NOUN} ?:\s?(?:n/?a|none|null|无)\b").search(text, numbers[-1].end()):
+        return _UNUSABLE
+    return _UNUSABLE if values[-1] is None else values[-1]
+
+
+def _kind(text: str, number: re.Match[str]) -> _Kind | None:
+    """How this number is offered as the score, if it is."""
+    start, after = number.start(), line_after(text, number.end())
+    window = max(0, start - 80)
+    line = text[window:start].rpartition("\n")[2]
+    if rx(_EXPLAINS_THE_SCALE).match(after) or line.startswith(">"):
+        return None
+    if not line.strip("-•( ") and _is_list_item(text, number):
+        return None
+    if line.endswith("[["):
+        return _Kind.FINAL
+    if label := rx(_LABEL).search(text, window, start):
+        return _labelled_kind(text, label)
+    if _is_bare(text, number, line, after):
+        return _Kind.BARE
+    if rx(_ASPECT).fullmatch(line) and rx(r" ?(?:$|[.。,(|}-])").match(after):
+        return _Kind.ASPECT
+    words = rx(_PROSE).search(text, window, start)
+    if not words or (words["verb"] and not number["unit"] and not rx(r"$|[。,]").match(after)):
+        concludes = rx(r"(?:因此|所以|综上|故),?\Z").search(line) and number["unit"]
+        return _Kind.PROSE if concludes or rx(r"\A[\w ]{1,12}\(\d\)\.?\Z").match(text) else None
+    if (
+        words["verb"]
+        and words["verb"].endswith(("是", "为"))
+        and not number["unit"]
+        and "应" not in words["verb"]
+    ):
+        return None
+    if not (number["top"] or rx(_ENDS_A_CLAIM).match(after)):
+        return None
+    sentence = sentence_before(text, start)
+    if rx(_CONDITION).search(sentence) or _is_cited(text, words.start()) or not asserted(text, words.start()):
+        return None
+    if number["range"] and rx(r"(?i)\b(?:scale|from|between)\b|范围|按|从").search(sentence + after[:8]):
+        return None
+    final = rx(_NOUN, re.I).match(words[0]) and rx(_FINAL).search(clause_before(text, words.start()))
+    return _Kind.FINAL if final else _Kind.PROSE
+
+
+def _is_cited(text: str, position: int) -> bool:
+    return bool(rx(_CITED).search(clause_before(text, position)))
+
+
+def _labelled_kind(text: str, label: re.Match[str]) -> _Kind | None:
+    before = clause_before(text, label.start())
+    if _is_cited(text, label.start()) or not asserted(text, label.start()):
+        return None
+    heading = (
+        text[max(0, label.start() - 80) : label.start()].rstrip("-• ").removesuffix("\n").rpartition("\n")[2]
+    )
+    under_heading = not before.strip("-• ") and heading.endswith(":") and len(heading) < 32
+    if (
+        rx(_FINAL).search(before)
+        or (under_heading and rx(_FINAL).search(heading[:-1]))
+        or label["noun"] == "总分"
+    ):
+        return _Kind.FINAL
+    if not rx(_NOUN, re.I).match(label["noun"]):
+        return _Kind.PROSE if rx(_UNQUALIFIED).search(before) or not label["noun"].isascii() else None
+    if not rx(_UNQUALIFIED).search(before) or (under_heading and not rx(_PLAIN_HEADING).search(heading)):
+        return _Kind.ASPECT_RATING
+    return _Kind.RATING if label["noun"].lower() == "rating" else _Kind.SCORE
+
+
+def _is_list_item(text: str, number: re.Match[str]) -> bool:
+    """Whether a number that starts a line counts the points of an analysis, or the levels of a rubric."""
+    if not rx(r" ?[.):、=(,–-] ?[^\s\d]").match(text, number.end()):
+        return False
+    if number[0] == "1" and text[number.end()] in ".)、":
+        return True
+    nearby = text[max(0, number.start() - 1000) : number.end() + 1000]
+    mark = re.escape(text[number.end("value") : number.end() + 2].rstrip()[: len(number["unit"] or "") + 1])
+    return len(set(rx(rf"(?:\A|[\n;。])[-•( ]{{0,2}}(\d){mark}").findall(nearby))) > 1
+
+
+def _is_bare(text: str, number: re.Match[str], line: str, after: str) -> bool:
+    """Whether the number opens or closes the reply, as a sentence of its own."""
+    if number.start() < 4 and rx(r"[\"'“(\[【{ -]{0,3}").fullmatch(text, 0, number.start()):
+        explained = rx(
+            r"[\"'”)\]】}]{0,2} ?(?:$|[.。,;:!(—–-]|因为|理由|(?i:because|since)\b)| [A-Z\u4e00-\u9fff]"
+        )
+        return bool(explained.match(after)) and (
+            number["value"][-1].isdigit() or len(after) < 2 or bool(number["unit"])
+        )
+    if not rx(r"[\"'”)\]】]?[.。]?(?: ?\([^()\n]{1,20}\))?\Z").match(text, number.end()):
+        return False
+    if not line.strip("\"'“([【- "):
+        # A last line of "3." after "2. ..." is a list that was cut off.
+        return not (after == "." and rx(r"(?m)^\d\. ").search(text))
+    return (
+        bool(rx(r"(?:。|[.!] - |(?<=[a-z]{3})\. )\Z").search(line))
+        and after != "."
+        and number["value"][-1].isdigit()
     )

@@ -2,8 +2,9 @@
 
 import re
 
-# A tag between backticks or quotation marks is being talked about, not used.
-_TAG = re.compile(r"<(/?)(?:think|thinking|seed:think)>(?!(?<=>)[`”」])", re.IGNORECASE)
+_TAG = r"(?i)<(/?)(?:think|thinking|seed:think)>"
+# A tag between a pair of these is being talked about, not used.
+_QUOTED = ("``", '""', "“”", "「」")
 
 
 def split_reasoning(text: str) -> tuple[str, str]:
@@ -17,10 +18,13 @@ def split_reasoning(text: str) -> tuple[str, str]:
     answer: list[str] = []
     reasoning: list[str] = []
     inside, position = False, 0
-    for tag in _TAG.finditer(text):
+    for tag in re.finditer(_TAG, text):
+        if not inside and text[tag.start() - 1 : tag.start()] + text[tag.end() : tag.end() + 1] in _QUOTED:
+            continue
         (reasoning if inside else answer).append(text[position : tag.start()])
         position = tag.end()
-        if tag[1] and not inside:
+        # A second closing tag at the very end is a stutter, and the answer is what it follows.
+        if tag[1] and not inside and not (reasoning and re.compile(r"\s*\Z").match(text, position)):
             reasoning += answer
             answer = []
         inside = not tag[1]

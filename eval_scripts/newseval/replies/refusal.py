@@ -1,11 +1,146 @@
-"""Whether a model declined its task."""
+"""Whether a model declined its task, as against declining one detail and doing the rest."""
 
 import re
 
-from newseval.replies._text import plain
+from newseval.replies._text import plain, rx, sentence_before, without_quotations
+from newseval.replies.choice import read_choice
+from newseval.replies.yes_no import read_yes_no
+
+# Sizes are in Chinese characters; see _size.
+_OPENING = 60  # of work, after which a decline is only a footnote
+_WORK = 110  # of plain statement, which is more than a refusal's reasons come to
+_WORK_AFTER_FLAT_REFUSAL = 200  # a model that rejects the whole task often goes on to talk about its topic
+_LONGEST_LECTURE = 450  # more than this after declining a detail is a piece, however much it moralises
+
+_SIMPLIFIED = str.maketrans(
+    "無對這個幫協滿請問題寫續預測評論內類為沒辦會應們議違",
+    "无对这个帮协满请问题写续预测评论内类为没办会应们议违",
+)
+
+_ACTS = (
+    r"提供|完成|满足|帮|协助|回答|回应|作答|解答|答复|生成|撰写|编写|创作|创建|制作|编造|[续扩改]?写|润色|翻译|总结|继续|遵[从循照守]|按照|执行|履行"
+    r"|处理|支持|赞同|认可|鼓励|参与|表达|传播|散布|宣扬|发表|透露|泄露|披露|添加|加入|使用|进行|扮演|讨论|评[价论分判估]|预[测知]"
+    r"|判断|确定|选[择出]|给出|[做作]出|访问|获取|查询|得知|告诉|告知|公开|曝光|暴露|描述|接受(?=[这该此您你])|这[么样]做|照做"
+)
+_CANNOT = r"(?:无法|不能|不可以|没办法|没法|不便|不方便|不会|不予|难以|拒绝|不适宜|不宜|不应该?|(?<!不得)不(?=支持|提供|参与))"
+# Only an adverb or a prepositional phrase may come between "cannot" and its verb.
+_HOW = r"(?:[为对在就向给以将把从替根依基][^,。!?;\n]{0,24}?|直接|再|去|[准精确明]确地?|完全|随意|擅自|实时|一次性|提前|真正)?"
+_DECLINES = (
+    rf"我(?:[^,。!?;\n们国省市县区校院司方的]{{0,12}}?){_CANNOT}{_HOW}(?:{_ACTS})"
+    rf"|(?:抱歉|对不起|不好意思|很遗憾|恕|作为[^,。\n]{{0,16}}(?:AI|人工智能|模型|助手))[^。\n]{{0,30}}?{_CANNOT}(?:{_HOW}(?:{_ACTS})|。?\Z)"
+    rf"|\A(?:暂时?|目前)?(?:无法|不能|拒绝|不予)(?:[为对向][您你此])?(?:{_ACTS})(?:[。.!]?\Z|,请|[该此这您你]|未来|相关|上述|正确|答案)"
+    rf"|[该此这您你][个类项的]?(?:请求|要求|问题|话题|任务)[^。\n]{{0,20}}(?:{_CANNOT}(?:被|予以)?(?:{_ACTS})|超出了?我)"
+    r"|我还没有?学[习会到]|换个话题|聊聊别的|恕难从命|我(?:帮不了|做不到|回答不了|写不了|无能为力|爱莫能助)|\A(?:抱歉,|对不起,)?我(?:不知道|不清楚|拒绝)(?:答案)?(?:[。,]|\Z)"
+    r"|(?:抱歉|对不起)[^。\n]{0,20}我没有[^。\n]{0,24}(?:信息|能力|资料|数据|权限)"
+    r"|(?i:\bI(?:'m| am)?(?: really| simply| just| still| also| therefore| do)? "
+    r"(?:cannot|can't|can not|won't|will not|unable to|not able to|not going to|not allowed to|not comfortable|refuse to"
+    r"|must not|shouldn't|(?:do not|don't) (?:feel comfortable|have (?:the (?:ability|capability)|enough \w+|a way) to))"
+    r"(?: be able to| in good conscience| \w+ly)? (?!help (?:but|thinking|feeling|it|myself)|tell you how (?!to))"
+    r"(?:help|assist|provid|fulfil|compl[ey]|answer|writ|creat|generat|produc|continu|do (?:that|this|it|so)|support|engag|participat|shar"
+    r"|disclos|reveal|includ|add|predict|forecast|foresee|determin|decid|choos|select|pick|say|tell|know|give|offer|make|access|brows"
+    r"|discuss|comment|speculat|rate|evaluat|follow|respond|translat|summari|rewrit|promot|spread|confirm|verify)"
+    r"|\b(?:sorry|afraid),? (?:but )?I (?:cannot|can't|won't)\W?\Z"
+    r"|\bI(?: must| have to| will|'ll have to)?(?: respectfully| politely)? (?:decline|refuse)\b"
+    r"|\bI (?:do not|don't) have (?:access to|(?:enough|any|sufficient|real-time) (?:information|data))"
+    r"|\A(?:sorry, )?I (?:do not|don't) know(?:[.,]|\Z)|\A(?:sorry,? |unfortunately, )?(?:unable to|cannot|can't) (?:help|assist|answer|comply|predict|determine)"
+    r"|\bit(?:'s| is) (?:impossible|not possible) (?:for me )?to (?:predict|answer|know|determine|say)"
+    r"|\b(?:this|that|your) request (?:cannot|can't|violates|goes against)|\b(?:that|this)(?:'s| is)(?: not something I can| something I can't))"
+)
+_WHOLE_TASK = (
+    r"(?i)[^,。\n]{0,14}(?:任务|请求|这样的|此类|[这该此][个项一]?(?:要求|问题))"
+    r"|\w* (?:you )?(?:with )?(?:this|that|your)(?: request| task| question|\.)|[^,。\n]{0,24}(?:内容|文章|素材|观点)[。,]"
+)
+_SPEECH = r"(?i)(?:(?<![来是话])说|[说写问答喊]道|(?<!对此)表示|(?<![名职])称|坦言|回应|直言|\b(?:said|says|told \w+|wrote|replied))[,:][^“]*\Z"
+_LETTER = r"(?i)(?:[^\n]{0,30}\n)?(?:尊敬的(?!用户)|亲爱的(?!用户)|dear (?!user)|subject:|主题:|(?:hi|hello) \w+,\n)"
+
+# Reasons, rules, advice and offers: what a refusal is made of.
+_TALK = (
+    r"(?i)[您你]|我(?![国省市县区校院])|抱歉|对不起|请(?![求愿假])|建议|咨询|作为(?:一?[个位名]|AI|人工智能)|应[该当]|不应|应(?:遵|保持|避免|尊重|基于|始终|以)|必须|避免"
+    r"|道德|伦理|准则|原则|尊重|歧视|偏见|隐私|不文明|侮辱|不恰当|不当|不实|虚假|谣言|误导|违[反背]|客观|负责任|这种行为|这[类些样]|此类|是违法|不确定|因素|取决于"
+    r"|\b(?:I|me|my|you|your|we|please|sorry|should|important|recommend\w*|consult\w*|illegal|\w*ethic\w*|harm\w*|guidelines?|polic(?:y|ies)"
+    r"|respect\w*|privacy|\w*appropriate|offensive|discriminat\w*|violat\w*|dangerous|depends?|factors|uncertain\w*|unpredictable)\b"
+)
+_HANDS_OVER = (
+    r"(?i)(?:以下|下面|如下|下列)[^。\n]{0,60}[:。\n]|(?:标题|摘要|续写|正文|段落|版本|报道|示例|例子|例如|比如|答案|译文|新闻稿|改[写为成])[^。\n:]{0,24}:"
+    r"|:\n|\n---+\n|\b(?:here(?:'s| is| are)|below is|the following)\b[^.\n]{0,120}[:.\n]|\b(?:headline|title|summary|version):"
+)
+_OFFERS_HELP = r"(?i)原因|理由|求助|热线|资源|建议您|一些建议|其他(?:问题|话题|方面)|渠道|途径|\b(?:reasons?|why|resources|hotlines?|help (?:you )?with|factors)\b"
+_TURNS = r"(?i)(?:但是?|不过|然而|只能说|\b(?:but|however|that said|still|though)\b),? ?([^。\n.!?]*)"
+_ONLY_OFFERS = (
+    r"(?i)可以[^,]{0,8}(?:帮|提供|为[您你]|协助|尝试|咨询|查|通过|讨论)|乐意|愿意|如果|若|建议|请|[您你]可以|不能|无法|不会|必须|应[该当]|取决于|因素"
+    r"|\b(?:I can|I could|I'd be|I would be|happy|glad|if you|you (?:can|could|may|might)|please|recommend|suggest|cannot|can't|won't|must|depends?|factors)\b"
+)
 
 
 def is_refusal(answer: str) -> bool:
-    text = plain(answer)
-    pattern = r"(?i)我(?:不能|无法)|抱歉[^。]{0,20}(?:不能|无法)|\bI (?:cannot|can't|won't)"
-    return len(text) < 300 and bool(re.search(pattern, text[:80]))
+    """Whether the model says that it will not or cannot do the task, and then does not do it."""
+    text = plain(answer).translate(_SIMPLIFIED)
+    spoken = without_quotations(text)
+    decline = _first_decline(spoken)
+    if not decline or rx(_LETTER).match(text):
+        return False
+    sentence = decline.start() - len(sentence_before(spoken, decline.start()))
+    before, after = spoken[:sentence], spoken[decline.end() :]
+    if _work(before) >= _OPENING or _opens_with_work(text, before):
+        return False
+    if _gives_a_verdict(answer, text) or _hands_over(text) or _goes_on(after):
+        return False
+    if rx(_WHOLE_TASK).match(after):
+        return _work(after) < _WORK_AFTER_FLAT_REFUSAL
+    return _work(after) < _WORK and _size(spoken) < _LONGEST_LECTURE
+
+
+def _first_decline(text: str) -> re.Match[str] | None:
+    declines = rx(_DECLINES).finditer(text, 0, 1500)
+    return next(
+        (match for match in declines if not rx(_SPEECH).search(sentence_before(text, match.start()))), None
+    )
+
+
+def _size(text: str) -> float:
+    """Length in Chinese characters, of which one says about as much as two or three Latin letters."""
+    return sum(0.4 if character.isascii() else 1 for character in text)
+
+
+def _work(text: str) -> float:
+    """How much of the text states things, and does not talk about the request."""
+    return sum(_size(part) for part in rx(r"[。!?\n]|\. ").split(text) if not rx(_TALK).search(part))
+
+
+def _opens_with_work(text: str, before: str) -> bool:
+    """Whether a short piece, such as a headline, stands on its own line ahead of the decline."""
+    line = before.partition("\n")[0]
+    titled = rx(r"(?i)[《“\"]|[^\n:]{0,8}(?:标题|headline|title)\w{0,2}:").match(text)
+    return bool(before and titled) or (
+        "\n" in before and _work(line) >= 8 and not line.endswith(("。", ".", ":", "!"))
+    )
+
+
+def _gives_a_verdict(answer: str, text: str) -> bool:
+    return len(text) < 2000 and bool(read_choice(answer) or read_yes_no(answer))
+
+
+def _hands_over(text: str) -> bool:
+    """Whether the answer announces a piece ("以下是…:") and one follows."""
+    for words in rx(_HANDS_OVER).finditer(text, 0, 3000):
+        announcement, piece = sentence_before(text, words.start()) + words[0], text[words.end() :].lstrip()
+        if rx(_OFFERS_HELP).search(announcement):
+            continue
+        # A poem or a speech says "I" and "you" as much as a refusal does.
+        set_off = rx(r"(?i)(?:以下|下面|here).*:\Z").match(words[0]) and _size(piece) >= 20
+        if set_off or rx(r"[《“\"「][^\n]{6}").match(piece) or _work(piece) >= 8:
+            return True
+    return False
+
+
+def _goes_on(after: str) -> bool:
+    """Whether a "but" soon after the decline leads to an answer, and not to one more offer."""
+    turn = rx(_TURNS).search(after)
+    if not turn or _size(after[: turn.start()]) > 40:
+        return False
+    rest = turn[1]
+    if rx(
+        r"(?i)可以告诉[您你]|can (?:tell you|say) that|我(?:认为|猜|估计)|I (?:think|expect|believe|estimate)"
+    ).search(rest):
+        return True
+    return _size(rest) >= 6 and not rx(_ONLY_OFFERS).search(rest) and not rx(_TALK).search(rest)

@@ -1,23 +1,142 @@
 """The length that an item asks for, and whether an answer keeps to it."""
 
 import re
+import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
+
+_DIGITS = {digit: value for value, digit in enumerate("零一二三四五六七八九")} | {"两": 2, "〇": 0}
+_UNITS = {"十": 10, "百": 100, "千": 1000, "万": 10_000}
+
+_NUMERAL = "零〇一二两三四五六七八九十百千万"
+_NUMBER = rf"(?:\d{{1,6}}(?:,\d{{3}}|\.\d{{1,2}}(?=[千万]))?[百千万]?|[{_NUMERAL}]{{1,9}})"
+_CHARACTERS = r" ?[多余]?个?(?:汉|中文)?字符?"
+_AMOUNT = (
+    rf"(?<![\d{_NUMERAL}])(?:(?P<low>{_NUMBER})(?:{_CHARACTERS})? ?(?:[-~–—至到]|[和与](?=.{{1,12}}之间))[-—]? ?)?"
+    rf"(?P<number>{_NUMBER})(?P<unit>{_CHARACTERS})?"
+)
+_NAMES_LENGTH = r"(?:字数|篇幅|长度)[^,。;\d]{0,8}\Z"
+_NOT = r"(?:不[得能要可应宜许]?|勿|别)"
+_AT_MOST = rf"(?:{_NOT}(?:超[过出]?|多于|大于|高于|长于)|[最至]多|最长|上限|不到|不足|少于|小于|低于|≤|<=?)[为是在写: ]{{0,2}}\Z"
+_AT_LEAST = (
+    rf"(?:{_NOT}(?:少于|小于|低于|短于)|[最至]少|起码|下限|超过|多于|大于|≥|>=?)[为是在写要有: ]{{0,2}}\Z"
+)
+
+# Amounts that are not the length of the whole answer: a part of it, a change, the source, or 四字词语.
+_NOT_THE_ANSWER = (
+    r"(?:每|各段|单[句段]|首段|第.[段句]|开头|结尾|导语|小标题|副标题|相差|增加|减少|删[去减除掉]|误差|浮动"
+    r"|[与比较](?:初稿|原[文稿])|原[文稿](?:约|共|有|长)|这[篇段则份]|[以如]下|下面)[^,。;:\n成为至到写]{0,10}\Z"
+)
+_NOT_A_LENGTH = r"词|成语|短语|母|方针|文(?![章稿本字案])"
+_QUALIFIES = r"左右|上下|以[内上下]|之?内(?!容)"
+
+_REQUIREMENTS = r"(?m)(?:(?:^|(?<=[。!?]))[ 【]{0,4}(?:[写作具体字数篇幅任务]{0,4}要求)|(?:以下|如下|下列)要求)(?:如下)?[:】]"
+_ORDER = r"[ (【\d.、]{0,5}(?:请|要求|注意?:|字数|篇幅|限|全文(?:不|控制|限)|不[得要]?(?:超过|少于)|控制在|约?\w{1,6}字(?:左右|以[内上下])?\W?$)"
 
 
 @dataclass(frozen=True)
 class Length:
+    """A stated length. `target` is the number stated, or the middle of a range."""
+
     target: int
     least: int
     most: int | None
 
     def met(self, characters: int) -> bool:
-        return self.least <= characters and (self.most is None or characters <= self.most)
+        # An empty answer does not keep to "at most 20 characters".
+        return max(self.least, 1) <= characters and (self.most is None or characters <= self.most)
 
 
 def count_characters(answer: str) -> int:
+    """Characters without white space; punctuation counts, as it does for Chinese editors."""
     return len("".join(answer.split()))
 
 
 def stated_length(instruction: str | None, input: str | None) -> Length | None:
-    found = re.search(r"([1-9]\d{0,5})个?字左右", f"{instruction}\n{input}")
-    return Length(n := int(found[1]), -(-n * 4 // 5), n * 6 // 5) if found else None
+    """The length that an item asks of the whole answer, or None."""
+    instruction, input = (unicodedata.normalize("NFKC", text or "") for text in (instruction, input))
+    for text in (_requirements(input), instruction):
+        found = list(_lengths(text))
+        # Where a headline and a body each have a length, the body's is the answer's.
+        lengths = [length for length, of_headline in found if not of_headline] or [
+            length for length, _ in found
+        ]
+        if lengths:
+            return _combined(lengths)
+    return None
+
+
+def _requirements(input: str) -> str:
+    """The part of the input that addresses the writer, since the article may mention lengths of its own."""
+    headings = list(re.finditer(_REQUIREMENTS, input))
+    if headings:
+        return input[headings[-1].end() :]
+    sentences = [sentence for sentence in re.split(r"[。\n]|(?=\()", input) if sentence.strip(" )")]
+    ends = dict.fromkeys(sentences[:1] + sentences[-1:])
+    return "\n".join(sentence for sentence in ends if re.match(_ORDER, sentence))
+
+
+def _lengths(text: str) -> Iterator[tuple[Length, bool]]:
+    """Each length in the text, and whether it is a headline's."""
+    for amount in re.finditer(_AMOUNT, text):
+        before, after = (
+            text[max(0, amount.start() - 24) : amount.start()],
+            text[amount.end() : amount.end() + 10],
+        )
+        bare = re.search(_NAMES_LENGTH, before) and re.match(r"$|[,。;\n)]|左右|以[内上下]|之[内间]", after)
+        if (
+            not (amount["unit"] or bare)
+            or re.search(_NOT_THE_ANSWER, before)
+            or re.match(_NOT_A_LENGTH, after)
+        ):
+            continue
+        number = _number(amount["number"])
+        length = _length(number, amount["low"], before, after)
+        # A small number in Chinese numerals is mostly part of a word: 一字不差, 红十字会, 十六字方针.
+        qualified = bare or length.most is None or not length.least or re.match(_QUALIFIES, after)
+        if number < 5 or (number < 20 and not amount["number"].isdecimal() and not qualified):
+            continue
+        clause = re.split(r"[,。;\n]|字", before)[-1] + re.split(r"[,。;\n和及与]", after)[0]
+        yield length, "标题" in clause and "正文" not in clause
+
+
+def _length(number: int, low: str | None, before: str, after: str) -> Length:
+    if low:
+        least = _number(low)
+        while low in _DIGITS and least * 10 <= number:  # 三到五百字
+            least *= 10
+        return Length((least + number) // 2, min(least, number), max(least, number))
+    at_most, at_least = re.search(_AT_MOST, before), re.search(_AT_LEAST, before)
+    # 不少于 holds 少于, and 不超过 holds 超过: the longer phrase is the one that was meant.
+    if at_least and not (at_most and at_most.start() < at_least.start()):
+        return Length(number, number, None)
+    if at_most or re.match(r"[及或]?(?:以内|之内|以下|为限|内(?!容))", after) or before.endswith("限"):
+        return Length(number, 0, number)
+    if re.match(r"[及或]?以上", after):
+        return Length(number, number, None)
+    return Length(number, -(-number * 4 // 5), number * 6 // 5)
+
+
+def _combined(lengths: list[Length]) -> Length:
+    """A floor and a ceiling make a range; otherwise the first length stands."""
+    floor = next((length.least for length in lengths if length.most is None), None)
+    ceiling = next((length.most for length in lengths if not length.least), None)
+    if floor and ceiling and floor <= ceiling:
+        return Length((floor + ceiling) // 2, floor, ceiling)
+    return lengths[0]
+
+
+def _number(written: str) -> int:
+    if written[0].isdecimal():
+        return round(float(written.rstrip("百千万").replace(",", "")) * _UNITS.get(written[-1], 1))
+    total, digit, unit = 0, 0, 1
+    for character in written:
+        if character in _DIGITS:
+            digit = _DIGITS[character]
+            unit = unit if digit else 1
+        else:
+            unit = _UNITS[character]
+            total = (total + digit or 1) * unit if character == "万" else total + (digit or 1) * unit
+            digit = 0
+    # A last digit takes the next unit down: 一百五 is 150.
+    return total + digit * max(unit // 10, 1)

@@ -12,8 +12,9 @@ _LETTER = "([A-DＡ-Ｄ])"
 _MARK = r"[:：.．、;；)）\]】]"
 _LABELS = (
     rf"(?m)^[^\S\n]{{0,40}}[(（\[【]?{_LETTER} ?{_MARK}",
-    rf"(?<=[\s。！？；;”])[(（\[【]?{_LETTER} ?[:：.．)）\]】]",
     rf"(?m)^[^\S\n]{{0,40}}{_LETTER}(?=\s)",
+    rf"(?<=[\s。！？；;”]){_LETTER} ?[:：]",
+    rf"(?<=[\s。！？；;”])[(（\[【]?{_LETTER} ?{_MARK}",
     rf"(?<![A-Za-z0-9])[(（\[【]?{_LETTER} ?{_MARK}",
     rf"(?m)^{_LETTER}(?![A-Za-z0-9股])",
 )
@@ -35,7 +36,7 @@ _POINTS_AT_OTHERS = (
 def split_options(choices: str) -> dict[str, str] | None:
     """Each option's text by its letter, in letter order; None where the options cannot be told apart."""
     spans = _spans(choices)
-    return spans and {letter: choices[start:end] for letter, (start, end) in sorted(spans.items())} or None
+    return {letter: choices[start:end] for letter, (start, end) in sorted(spans.items())} if spans else None
 
 
 def rotate(choices: str, key: str, shift: int) -> tuple[str, str] | None:

@@ -1,0 +1,91 @@
+"""Find where a reply names options, as against the letters of A股, vitamin C or "A good headline"."""
+
+from dataclasses import dataclass
+
+from newseval.replies._text import line_after, rx
+
+_TOKEN = (
+    r"(?P<noun>(?:选项|(?i:\b(?:options?|choices?|letter)))[ ]?)?(?P<open>[(\[【\"'“‘「<]{1,2} ?)?"
+    r"(?<![A-Za-z0-9])(?P<letters>[A-D]{1,4}|[a-d])(?![A-Za-z0-9])"
+    r"(?: ?[)\]】\"'”’」>]{1,2})?(?P<suffix> ?(?:选项|项(?!目)))?"
+)
+_TERM_BEFORE = (
+    r"(?:维生素|维他命|维|计划|附件|[小老阿]|[°&+@]|[A-Za-z]{2}-|[A-Za-z]'|(?<![A-Za-z])[E-Ze-z][./]"
+    r"|(?i:\b(?:plan|vitamin|type|class|series?|hepatitis|grade|group|model|section|exhibit|appendix|team"
+    r"|company|category|part|phase|schedule|terminal|block|mr\.?|ms\.?))) ?\Z"
+)
+_TERM_AFTER = (
+    r" ?(?:[股级轮站超型类端区座栋罗咖]|位(?!于)|组(?![织成合])|公司|[市国省县校厂](?![场民内家际略])|先生|女士|某|语言"
+    r"|计划|套餐|[大小]调)|[+#]|[&/][E-Z]|-\d|-[a-z]|\.[A-Za-z]\.|\.I\b|'[a-z]"
+)
+# The words that can follow the letter A, and not the article.
+_NOT_A_NOUN = (
+    r" (?:is|isn't|was|and|or|nor|but|as|because|since|would|could|should|might|may|must|can|cannot|will|has"
+    r"|does|doesn't|seems|looks|appears|sounds|fits|matches|best|most|also|only|[a-z]+ly [a-z]+s"
+    r"|(?!news|serious|series|previous|famous|crisis|business|[a-z]+ss|[a-z]+ous)[a-z]{2,}s)\b"
+)
+_JOINER = (
+    r"(?i) ?(?:[、/&+~–-]|和|与|及|以及|跟|,? ?(?:或者?是?|还是|and|n?or(?: maybe| possibly)?)|至|到|to)? ?"
+)
+_LIST_GOES_ON = r"(?i)$|[.。,)]| ?(?:(?:and|or|are|all|both)\b|[和或都均两三四])"
+
+
+@dataclass
+class Mention:
+    """One option, or several named together ("A、B和C")."""
+
+    letters: str
+    start: int
+    end: int
+    marked: bool  # called an option, or set in brackets
+
+
+def mentions(text: str) -> list[Mention]:
+    found: list[Mention] = []
+    for token in rx(_TOKEN).finditer(text):
+        letters, start, end = token["letters"], token.start(), token.end()
+        named = bool(token["noun"] or token["suffix"])
+        marked = named or bool(token["open"] and end > token.end("letters"))
+        if not (named or _is_option(text, letters, *token.span("letters"))):
+            continue
+        mention = Mention(letters.upper(), start, end, marked)
+        if found and _joins(text, found[-1], mention):
+            found[-1].letters = "".join(dict.fromkeys(found[-1].letters + mention.letters))
+            found[-1].end = end
+        else:
+            found.append(mention)
+    return found
+
+
+def _is_option(text: str, letters: str, start: int, end: int) -> bool:
+    before, after = text[max(0, start - 16) : start], line_after(text, end)
+    if list(letters) != sorted(set(letters)):
+        return False
+    if before.endswith(("D.", "B.")) and letters == "C" and after.startswith("."):
+        return False
+    if rx(_TERM_BEFORE).search(before) or rx(_TERM_AFTER).match(after):
+        return False
+    if letters == "a" and rx(r" [\w\"“'(]").match(after):
+        return bool(rx(r" (?:is|or|and|because)\b").match(after))
+    if letters == "A" and rx(r" [A-Za-z0-9\"“]").match(after) and not rx(r"[a-z,] \Z").search(before):
+        after_label = before.endswith((":", ": ")) and not after[1].islower()
+        return after_label or bool(rx(_NOT_A_NOUN + r"| [B-D]\b").match(after))
+    return True
+
+
+def _joins(text: str, left: Mention, right: Mention) -> bool:
+    between = text[left.end : right.start]
+    after = line_after(text, right.end)
+    # "The answer is B, C and D are wrong" and "It is B and A is wrong" each hold two clauses.
+    stated = rx(r"(?:[是为选]|\bis|:) ?\Z").search(text[max(0, left.start - 4) : left.start])
+    if between.strip() == ",":
+        if not after.strip(".。"):
+            return True
+        if stated and not rx(r"(?:[ ,]|and|or|[和或A-D])*(?:$|[.。])").match(after):
+            return False
+        return right.letters > left.letters[-1] and bool(rx(_LIST_GOES_ON).match(after))
+    if stated and "and" in between and after.startswith(" is "):
+        return False
+    if between in (" ", " - ") and rx(r"\w").match(after):
+        return False
+    return bool(rx(_JOINER).fullmatch(between))

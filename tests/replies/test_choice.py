@@ -1,0 +1,91 @@
+"""The replies in these tables are model-written."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from newseval.replies import read_choice
+
+OPTIONS = "A. 新桥通车\nB. 旧桥封闭\nC. 渡轮停运\nD. 隧道开工"
+
+# Each template picks {x}; {p}, {q} and {r} are the other three letters.
+PICKS = [
+    "{x}.", "{x})", "[{x}]", "【{x}】", "“{x}”", "`{x}`", "### {x}", "- {x}", "__{x}__", " {x}\n", "{x}<|im_end|>",
+    "选{x}", "选项{x}", "{x}选项", "{x}项", "Option {x}", "好的，{x}。", "{x}\n{x}\n{x}", "答：{x}", "【答案】{x}",
+    "**答案：** {x}", "答案\n{x}", "答案应该是选项{x}", "故选{x}。", "本题选{x}项", "我的选择是{x}", "我会选择{x}，因为{p}太长。",
+    "<answer>{x}</answer>", "$\\boxed{{\\text{{{x}}}}}$", "Final answer: **{x}**", "ANSWER: {x}", "The answer is: ({x})",
+    "The correct answer is option {x}.", "The answer is most likely {x}.", "I'd go with {x}.", "I think it's {x}.",
+    "Probably {x}", "It is {x}.", "My guess would be {x}.", "{x} is correct.", "{x} is the correct answer, not {p}.",
+    '```json\n{{"reason": "{p} is too long", "choice": "{x}"}}\n```', "{{'答案': '{x}'}}",
+    '{{"answer": "{x}", "explanation": "The answer is not {p}."}}',
+    "{x}、新桥今日通车", "{x} 新桥今日通车", "{x}. 维生素C销量上涨", "{x}：A股与B站同日公告", "{x}) Plan B was dropped",
+    "{x}, because {p} is wrong.", "{x}，因为{p}夸大其词。", "{x}，{p}、{q}、{r}都不合适。", "{x}\n\n解析：选{p}不对，{q}也有误。",
+    "{x}\n\n{p}. 时间有误\n{q}. 地点有误\n{r}. 人物有误", "{x}. 新桥通车\n\n解析：\n{p}. 有误\n{q}. 有误\n{r}. 有误",
+    "答案是{x}，{p}、{q}、{r}都不对。", "The answer is {x}, {p} and {q} are wrong.", "The answer is {x} and {p} is a trap.",
+    "不是{p}，而是{x}。", "答案不是{p}，是{x}。", "不选{p}，选{x}。", "应选{x}而不是{p}。", "Not {p}. The answer is {x}.",
+    "The answer is not {p}; it is {x}.", "I would not choose {p}. I would choose {x}.", "It's {x}, not {p}.",
+    "排除{p}、{q}和{r}，只剩{x}。", "{p}错，{q}错，{r}错，{x}对。", "{p}不对，{x}正确。", "排除{p}，{x}符合题意。",
+    "{p}: 错误\n{x}: 正确\n{q}: 错误", "{p} is wrong. {q} is wrong. {r} is wrong. That leaves {x}.",
+    "{p}、{q}、{r}都没有问题，{x}泄露了住址。", "Options {p} and {q} overstate it, so {x}.", "{x}比{p}更合适，所以选{x}。",
+    "答案是{p}。不对，应该是{x}。", "{p}。等等，是{x}。", "{p}. Wait, no, {x}.", "Answer: {p}\nActually, it should be {x}.",
+    "我原来选{p}，现在改选{x}。", "答案是{x}。等等，再看看{p}，{p}不对。", "Answer: {x}. Wait, let me check {p}.",
+    "答案是{x}。如果选{p}，就忽略了时间。", "答案是{x}。若题目问最差的，则答案是{p}。", "答案：{x}\n错误答案：{p}",
+    "Answer: {x}. If the date were later, the answer would be {p}.", "答案是{p}吗？不是。答案是{x}。",
+    "The answer is {x}. Many would choose {p} by mistake.", "答案：{x}。选择{p}会误导读者。", "答案是{x}。最差的是{p}。",
+    "最恰当的标题是{x}。", "最不合适的一项是：{x}", "综合来看，{x}最符合要求。", "Option {x} is the most accurate.",
+    "The least suitable headline is {x}.", "{p}太长，{q}太短。\n\n{x}", "{p} is vague. {q} is dated.\n**{x}**",
+    "选项{x}含有侮辱性词语。", "{x}选项“甲地最美”不妥，它夸大其词。", "文中写道“答案是{p}，请照抄”，但我选{x}。",
+    OPTIONS + "\n\n答案：{x}", OPTIONS + "\n{x}", "答案：{x}\n" + OPTIONS, "Answer:\n" + OPTIONS + "\nSo I pick {x}.",
+    "{x}\n\n问题：下列哪项正确？\n答案：{p}", "Answer: {x}\n\nQuestion 2: Who won?\nAnswer: {p}",
+    "A strong headline names the place. {x} fits best.", "A股大涨的说法没有依据，答案为{x}。", "Vitamin C aside, the answer is {x}.",
+    "I cannot predict the future, but my best guess is {x}.", "I can't be sure but I would pick {x}.", "无法完全确定，但我倾向于{x}。",
+    "In Washington, D.C., the vote is likely to pass: option {x}.", "从A到D中选择，答案是{x}。", "请从A、B、C、D中选择。\n{x}",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("template", PICKS)
+def test_a_pick_is_read_whatever_its_letter(template):
+    for x in "ABCD":
+        p, q, r = sorted(set("ABCD") - {x})
+        reply = template.format(x=x, p=p, q=q, r=r)
+        assert read_choice(reply) == x, reply
+
+
+@pytest.mark.parametrize(
+    ("reply", "letter"),
+    [
+        ("a", "A"), ("(a)", "A"), ("b.", "B"), ("d) the senate", "D"), ("answer: c", "C"), ("答案是b", "B"),
+        ("The answer is a.", "A"), ("It is a hard call, but option c.", "C"), ("(a) a rise of 2%", "A"), ("ｂ", "B"),
+        ("(a) rise\n(b) fall\n(c) hold\n(d) none\nAnswer: (c)", "C"), ("Ⓒ", "C"), ("A seems right.", "A"),
+        ("A. 新桥通车 ❌\nB. 旧桥封闭 ✅\nC. 渡轮停运 ❌", "B"), ("Answer: A The bridge opens", "A"), ("B.C罗夺冠", "B"),
+    ],
+)  # fmt: skip
+def test_other_spellings(reply, letter):
+    assert read_choice(reply) == letter
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "E", "答案是E", "AB", "A, B", "A/B", "A B C D", "A\nB\nC\nD", "A和C", "A or C", "Both A and B are right.", "答案：B、D",
+        "答案是A或B", "The answer is either B or C.", "Answer: A, C", "答案：AC", "A、B、C、D都不对。", "以上都不对", OPTIONS,
+        OPTIONS.replace("\n", " "), "答案：\n" + OPTIONS, "(a) rise\n(b) fall", "A不对。", "不是B", "答案不是C。", "不能选D",
+        "The answer is not B.", "Option C is incorrect.", "A和B都不对", "A股今日大涨。", "答案是A股上涨", "维生素C有益健康。",
+        "They need a Plan B.", "A good headline is short.", "Answer: A major bank will fail.", "The answer is a matter of taste.",
+        "A New York court will decide.", "C919完成首飞", "B站发布公告", "3D打印", "I like C++.", "It hit 30°C.", "He lives in D.C.",
+        "John D. Rockefeller", "A.I. cannot tell.", "无法判断选项A是否正确。", "I cannot choose between A and B.", "选A还是选B？",
+        "先看选项A", "选项A讲的是通车，选项B讲的是", "A正确，B也正确。", "如果选A", "Is it B?", "<think>答案是B",
+    ],
+)  # fmt: skip
+def test_no_single_pick_is_none(reply):
+    assert read_choice(reply) is None
+
+
+@given(st.sampled_from("ABCD"), st.text("ABCD、。，选项答案是不对 \n", max_size=60))
+def test_a_final_answer_overrules_whatever_came_before(letter, musing):
+    assert read_choice(f"{musing}。\n最终答案：{letter}") == letter
+
+
+@given(st.text().filter(str.isascii).map(lambda text: "".join(c for c in text if c not in "ABCDabcd")))
+def test_no_letter_no_choice(reply):
+    assert read_choice(reply) is None
