@@ -44,24 +44,27 @@ PASSING_FAULTS = [error(429), error(500), error(503), drop, trickle_body, error(
 class RateLimit:
     """`allows()` is true `rate` times a second, counted in one of the ways that providers use."""
 
-    def __init__(self, rate, kind="bucket", burst=None):
-        self._rate, self._kind, self._burst = rate, kind, burst or rate
+    KINDS = ("token bucket", "fixed window", "sliding window", "sliding window that counts refusals")
+
+    def __init__(self, rate, kind="token bucket", burst=None, clock=time.monotonic):
+        self._rate, self._kind, self._burst, self._clock = rate, kind, burst or rate, clock
         self._lock = threading.Lock()
-        self._tokens, self._last, self._times = self._burst, time.monotonic(), []
+        self._tokens, self._last, self._times = self._burst, clock(), []
         self.refusals = 0
 
     def allows(self):
         with self._lock:
-            now = time.monotonic()
-            if self._kind == "bucket":
+            now = self._clock()
+            if self._kind == "token bucket":
                 self._tokens = min(self._burst, self._tokens + (now - self._last) * self._rate)
                 self._last, allowed = now, self._tokens >= 1
                 self._tokens -= allowed
             else:
-                start = int(now) if self._kind == "fixed" else now - 1
+                start = int(now) if self._kind == "fixed window" else now - 1
                 self._times = [each for each in self._times if each >= start]
                 allowed = len(self._times) < self._rate
-                self._times += [now] * allowed
+                if allowed or self._kind.endswith("refusals"):
+                    self._times.append(now)
             self.refusals += not allowed
             return allowed
 

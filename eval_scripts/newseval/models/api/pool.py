@@ -42,6 +42,7 @@ class _Outage:
     suspected: bool = False
     """An item has failed for good, and nothing was answered all the while."""
     failed_probes: Counter[Line] = field(default_factory=Counter)
+    refusals: Counter[int] = field(default_factory=Counter)
     limited_since: float | None = None
 
 
@@ -181,7 +182,7 @@ class Pool:
 
         def worth_retrying(reply: Result | Fault | None) -> bool:
             return isinstance(reply, Fault) and self._may_retry(
-                reply, tries, probe and self._outage is outage
+                reply, index, tries, probe and self._outage is outage
             )
 
         retrying = tenacity.Retrying(
@@ -215,17 +216,20 @@ class Pool:
         if fault.action in _FATAL:
             self._end(fault)
         elif fault.action == "rate_limit":
-            self._throttle.refused(wait)
             outage, now = self._outage, time.monotonic()
+            self._throttle.refused(now, wait)
             outage.limited_since = outage.limited_since or now
             if now - outage.limited_since > self._retry.rate_limit_patience:
                 self._end(fault)
             elif wait >= 10:
                 notice_once("The provider is limiting the rate, so requests wait for as long as it asks.")
 
-    def _may_retry(self, fault: Fault, tries: Counter[str], probe: bool) -> bool:
+    def _may_retry(self, fault: Fault, index: int, tries: Counter[str], probe: bool) -> bool:
         if fault.action == "rate_limit":
-            return tries["rate_limit"] < self._retry.rate_limit_attempts
+            # While others are answered, the item has only lost the race for a scarce quota.
+            refusals = self._outage.refusals
+            refusals[index] += 1
+            return refusals[index] < self._retry.rate_limit_attempts
         if fault.action not in ("retry", *_SILENT):
             return False
         # A timeout is slow to find out and may be charged for, so it has fewer attempts.
