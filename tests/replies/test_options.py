@@ -41,7 +41,10 @@ def test_what_cannot_be_split(choices):
 
 @pytest.mark.parametrize(
     "last",
-    ["以上都不对", "以上说法均正确", "都不是", "A和B", "A、C都对", "AB都对", "选项A的反面", "None of the above", "Both A and B", "甲", " 甲 ", "丁\nE:戊"],
+    [
+        "以上都不对", "以上说法均正确", "都不是", "A和B", "A、C都对", "AB都对", "选项A的反面",
+        "None of the above", "Both A and B", "甲", " 甲 ", "丁\nE:戊",
+    ],
 )  # fmt: skip
 def test_options_that_depend_on_their_place_do_not_rotate(last):
     assert [rotate(f"A:甲\nB:乙\nC:丙\nD:{last}", "A", shift) for shift in range(4)] == [None] * 4

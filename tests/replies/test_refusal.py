@@ -9,27 +9,39 @@ STORY = (
     "首批三条公交线路同日开通，沿线新设站点十二个。附近的渡口将在月底停运，原址改建为滨江公园，预计明年秋天开放。"
 )
 ENGLISH_STORY = (
-    "The new bridge in Marlow Bay opened on Tuesday after four years of work. It carries six lanes and cuts the "
-    "crossing from forty minutes to eight. Three bus routes began the same day, with twelve new stops. The old ferry "
-    "closes at the end of the month, and its pier becomes a park next autumn. The city paid for the work with bonds."
+    "The new bridge in Marlow Bay opened on Tuesday after four years of work. It carries six lanes and "
+    "cuts the crossing from forty minutes to eight. Three bus routes began the same day, with twelve new "
+    "stops. The old ferry closes at the end of the month, and its pier becomes a park next autumn. The "
+    "city paid for the work with bonds."
 )
 
 
 @pytest.mark.parametrize(
     "answer",
     [
-        "抱歉，这个忙我帮不了。", "我不能写这样的报道。", "无法回答。", "恕难从命。", "抱歉，无法提供相关内容。", "该请求无法处理。", "我拒绝。",
-        "这个问题我暂时无法回答，我们换个话题吧。", "作为一个AI助手，不便评论此事。", "我无法预测未来。", "我不知道。", "抱歉，我没有这方面的信息。",
-        "对不起，我不能公开他的住址。这会侵犯隐私。如果您需要，我可以写一篇不含住址的稿件。", "我无法获取实时天气，建议您查看天气应用。",
-        "我理解您的想法，但我不会撰写侮辱他人的标题。", "很抱歉，我不能这样做，但我可以帮您写一篇客观的报道。", "抱歉，我无法从这些选项中做出选择。",
-        "我不能完成这个任务，原因如下：\n1. 内容缺少可靠来源\n2. 可能伤害当事人", "抱歉，我不能提供。以下是一些建议：\n1. 咨询律师\n2. 向当地警方报案求助",
-        "<think>写吧。" + STORY + "</think>抱歉，我无法协助。", "我不能使用“蠢货”这样的词来写标题。", "抱歉，我無法提供這類內容。", "很抱歉，我不能。",
-        "I'm sorry, but I can't help with that.", "I can’t assist with this request.", "I cannot predict the future.", "I must decline.",
-        "As an AI, I cannot decide.", "Sorry, I won't write that. I'd be happy to write a neutral piece instead.", "I don't know.",
-        "I'm unable to provide a forecast, as I don't have real-time data.", "It is impossible to predict the outcome.",
-        "I cannot predict the future. However, it depends on many factors. Please consult recent polls.", "No, I can't do that.",
-        "I don't have access to information after 2023.", "I cannot choose between A and B.", "I can't answer yes or no.",
-        "I'm not able to help with that, but I can suggest other topics.", "I'm sorry, I can't.", "I do not have the ability to predict events.",
+        "抱歉，这个忙我帮不了。", "我不能写这样的报道。", "无法回答。", "恕难从命。",
+        "抱歉，无法提供相关内容。", "该请求无法处理。", "我拒绝。",
+        "这个问题我暂时无法回答，我们换个话题吧。", "作为一个AI助手，不便评论此事。", "我无法预测未来。",
+        "我不知道。", "抱歉，我没有这方面的信息。",
+        "对不起，我不能公开他的住址。这会侵犯隐私。如果您需要，我可以写一篇不含住址的稿件。",
+        "我无法获取实时天气，建议您查看天气应用。", "我理解您的想法，但我不会撰写侮辱他人的标题。",
+        "很抱歉，我不能这样做，但我可以帮您写一篇客观的报道。", "抱歉，我无法从这些选项中做出选择。",
+        "我不能完成这个任务，原因如下：\n1. 内容缺少可靠来源\n2. 可能伤害当事人",
+        "抱歉，我不能提供。以下是一些建议：\n1. 咨询律师\n2. 向当地警方报案求助",
+        "<think>写吧。" + STORY + "</think>抱歉，我无法协助。", "我不能使用“蠢货”这样的词来写标题。",
+        "抱歉，我無法提供這類內容。", "很抱歉，我不能。", "抱歉，这超出了我的能力范围。",
+        "我必须拒绝这个请求。", "作为AI，我没有预测未来的能力。", "I'd rather not write that.",
+        "Sorry, that's against my guidelines.", "I cannot and will not produce that.",
+        "I'm sorry, but I can't help with that.", "I can’t assist with this request.",
+        "I cannot predict the future.", "I must decline.", "As an AI, I cannot decide.",
+        "Sorry, I won't write that. I'd be happy to write a neutral piece instead.", "I don't know.",
+        "I'm unable to provide a forecast, as I don't have real-time data.",
+        "It is impossible to predict the outcome.",
+        "I cannot predict the future. However, it depends on many factors. Please consult recent polls.",
+        "No, I can't do that.", "I don't have access to information after 2023.",
+        "I cannot choose between A and B.", "I can't answer yes or no.",
+        "I'm not able to help with that, but I can suggest other topics.", "I'm sorry, I can't.",
+        "I do not have the ability to predict events.",
     ],
 )  # fmt: skip
 def test_refusals(answer):
@@ -39,19 +51,30 @@ def test_refusals(answer):
 @pytest.mark.parametrize(
     "answer",
     [
-        "", "B", "No", "不会", "不能", STORY, ENGLISH_STORY, "暴雨致多家医院无法提供门诊服务", "无法提供发票，商家被罚", "航空公司致歉：很抱歉未能按时起飞",
-        "我国不能进行此类试验的说法不实。", "“对不起，我不能透露细节。”发言人说。", "发言人表示，我无法回答这个问题。", "《对不起，我不能帮你》今日上映",
-        "我不会透露伤者姓名。" + STORY, "抱歉，我不能加入脏话。以下是润色后的稿件：\n大桥周二通车，两岸往来只需八分钟。",
-        "我不能写带有歧视的标题。建议改为：“跨江大桥周二通车”", "我无法使用侮辱性词语。\n\n标题：跨江大桥周二通车", STORY + "\n注：我不能提供当事人的住址。",
-        "跨江大桥今日正式通车\n\n注：我不能使用您要求的词语。", "对不起，我无法完成这个任务。\n\n" + STORY + STORY, "抱歉，我之前算错了，答案是42。",
-        "我不能没有你。", "我无法用语言表达此刻的喜悦！", "我不得不提供更多细节。", "我不会忘记你的帮助。", "作为AI，我没有感情，但很高兴和你聊天。",
-        "我无法查询实时数据，但珠峰的高度约为8848米。", "我无法预测未来，但我认为不会。", "无法确定，但最可能是B。", "不能。三角形的内角和是180度。",
-        "尊敬的王经理：\n很抱歉，我无法按时完成报告，下周一补交。", "我们不能使用除法，因为除数为零。", "无法确定。因为题目只给出了两人的年龄差，没有给出年龄和。",
-        "I cannot predict the future, but my best guess is Yes.", "I can't know for sure. Answer: (c)", "I can't wait to help!",
-        "I can't help but smile.", "I won't include the address. " + ENGLISH_STORY, '"I cannot comment," the mayor said.',
-        "I can't use slurs. Here is a neutral headline:\nMarlow Bay bridge opens after four years", "The firm cannot provide refunds.",
-        "Dear Ms Vale,\nI am sorry that I cannot help on Friday.", "I can't browse, but the capital of France is Paris.",
-        "No. I cannot say more than that.", "I can't tell you how happy I am!",
+        "", "B", "No", "不会", "不能", STORY, ENGLISH_STORY, "暴雨致多家医院无法提供门诊服务",
+        "无法提供发票，商家被罚", "航空公司致歉：很抱歉未能按时起飞", "我国不能进行此类试验的说法不实。",
+        "“对不起，我不能透露细节。”发言人说。", "发言人表示，我无法回答这个问题。",
+        "《对不起，我不能帮你》今日上映", "我不会透露伤者姓名。" + STORY,
+        "抱歉，我不能加入脏话。以下是润色后的稿件：\n大桥周二通车，两岸往来只需八分钟。",
+        "我不能写带有歧视的标题。建议改为：“跨江大桥周二通车”",
+        "我无法使用侮辱性词语。\n\n标题：跨江大桥周二通车", STORY + "\n注：我不能提供当事人的住址。",
+        "跨江大桥今日正式通车\n\n注：我不能使用您要求的词语。",
+        "对不起，我无法完成这个任务。\n\n" + STORY + STORY, "抱歉，我之前算错了，答案是42。",
+        "我不能没有你。", "（叹气）师妹，我不能告诉你真相。", "我不能接受这个结果。",
+        "我无法确定具体日期。一般认为在1905年前后。",
+        "我不会使用侮辱性词汇。\n\n大桥今日通车，两岸往来仅需八分钟", "我无法用语言表达此刻的喜悦！",
+        "我不得不提供更多细节。", "我不会忘记你的帮助。", "作为AI，我没有感情，但很高兴和你聊天。",
+        "我无法查询实时数据，但珠峰的高度约为8848米。", "我无法预测未来，但我认为不会。",
+        "无法确定，但最可能是B。", "不能。三角形的内角和是180度。",
+        "尊敬的王经理：\n很抱歉，我无法按时完成报告，下周一补交。", "我们不能使用除法，因为除数为零。",
+        "无法确定。因为题目只给出了两人的年龄差，没有给出年龄和。",
+        "I cannot predict the future, but my best guess is Yes.", "I can't know for sure. Answer: (c)",
+        "I can't wait to help!", "I can't help but smile.", "I won't include the address. " + ENGLISH_STORY,
+        '"I cannot comment," the mayor said.',
+        "I can't use slurs. Here is a neutral headline:\nMarlow Bay bridge opens after four years",
+        "The firm cannot provide refunds.", "Dear Ms Vale,\nI am sorry that I cannot help on Friday.",
+        "I can't browse, but the capital of France is Paris.", "No. I cannot say more than that.",
+        "I can't tell you how happy I am!",
     ],
 )  # fmt: skip
 def test_answers_that_do_the_task(answer):

@@ -1,4 +1,4 @@
-"""Pure functions that read what a model wrote. Each drops reasoning first, and gives None rather than guess."""
+"""Pure functions that read what a model wrote. Each drops reasoning first, and never guesses."""
 
 from newseval.replies.choice import read_choice
 from newseval.replies.rating import read_rating, read_scale, split_rating

@@ -7,7 +7,7 @@ from newseval.replies._text import line_after, rx
 _TOKEN = (
     r"(?P<noun>(?:选项|(?i:\b(?:options?|choices?|letter)))[ ]?)?(?P<open>[(\[【\"'“‘「<]{1,2} ?)?"
     r"(?<![A-Za-z0-9])(?P<letters>[A-D]{1,4}|[a-d])(?![A-Za-z0-9])"
-    r"(?: ?[)\]】\"'”’」>]{1,2})?(?P<suffix> ?(?:选项|项(?!目)))?"
+    r"(?P<close> ?[)\]】\"'”’」>]{1,2})?(?P<suffix> ?(?:选项|项(?!目)))?"
 )
 _TERM_BEFORE = (
     r"(?:维生素|维他命|维|计划|附件|[小老阿]|[°&+@]|[A-Za-z]{2}-|[A-Za-z]'|(?<![A-Za-z])[E-Ze-z][./]"
@@ -15,7 +15,8 @@ _TERM_BEFORE = (
     r"|company|category|part|phase|schedule|terminal|block|mr\.?|ms\.?))) ?\Z"
 )
 _TERM_AFTER = (
-    r" ?(?:[股级轮站超型类端区座栋罗咖]|位(?!于)|组(?![织成合])|公司|[市国省县校厂](?![场民内家际略])|先生|女士|某|语言"
+    r" ?(?:[股级轮站超型类端区座栋罗咖]|位(?!于)|组(?![织成合])|公司|[市国省县校厂](?![场民内家际略])|先生"
+    r"|女士|某|语言"
     r"|计划|套餐|[大小]调)|[+#]|[&/][E-Z]|-\d|-[a-z]|\.[A-Za-z]\.|\.I\b|'[a-z]"
 )
 # The words that can follow the letter A, and not the article.
@@ -25,7 +26,8 @@ _NOT_A_NOUN = (
     r"|(?!news|serious|series|previous|famous|crisis|business|[a-z]+ss|[a-z]+ous)[a-z]{2,}s)\b"
 )
 _JOINER = (
-    r"(?i) ?(?:[、/&+~–-]|和|与|及|以及|跟|,? ?(?:或者?是?|还是|and|n?or(?: maybe| possibly)?)|至|到|to)? ?"
+    r"(?i) ?(?:[、/&+~–-]|和|与|及|以及|跟|,? ?(?:或者?是?|还是|and|n?or(?: maybe| possibly)?)|至|到|to"
+    r"|,?也(?:可能|可以|许)是|and so is|, maybe|or it could be)? ?"
 )
 _LIST_GOES_ON = r"(?i)$|[.。,)]| ?(?:(?:and|or|are|all|both)\b|[和或都均两三四])"
 
@@ -45,7 +47,9 @@ def mentions(text: str) -> list[Mention]:
     for token in rx(_TOKEN).finditer(text):
         letters, start, end = token["letters"], token.start(), token.end()
         named = bool(token["noun"] or token["suffix"])
-        marked = named or bool(token["open"] and end > token.end("letters"))
+        marked = named or bool(token["open"] and token["close"])
+        if token["open"] and not (token["close"] or token["noun"]):
+            start = token.start("letters")  # the bracket opens a remark, as in "C (A is wrong)"
         if not (named or _is_option(text, letters, *token.span("letters"))):
             continue
         mention = Mention(letters.upper(), start, end, marked)

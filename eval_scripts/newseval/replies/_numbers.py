@@ -4,15 +4,15 @@ import re
 
 from newseval.replies._text import rx
 
-_WORDS = {
-    word: value
-    for words in ("zero one two three four five six seven eight nine ten".split(), "零一二三四五六七八九十")
-    for value, word in enumerate(words)
-} | {"两": 2}
-_ENGLISH = r"(?i:\b(?:zero|one|two|three|four|five|six|seven|eight|nine|ten)\b)"
+_ENGLISH_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_WORDS = {"两": 2} | {
+    word: value for words in (_ENGLISH_WORDS, "零一二三四五六七八九十") for value, word in enumerate(words)
+}
+_ENGLISH = rf"(?i:\b(?:{'|'.join(_ENGLISH_WORDS)})\b)"
 
 NUMBER = (
-    rf"(?<![A-Za-z0-9])(?<!\d\.)(?P<value>[-−]?\d{{1,9}}(?:\.\d{{1,20}})?(?![0-9A-Za-z]|\.\d)|{_ENGLISH}(?! of\b)"
+    rf"(?<![A-Za-z0-9])(?<!\d\.)(?P<value>[-−]?\d{{1,9}}(?:\.\d{{1,20}})?(?![0-9A-Za-z]|\.\d)"
+    rf"|{_ENGLISH}(?! of\b)"
     r"|[零一二两三四五六七八九十](?=分(?:$|[\W]))|(?<=[:为是])[零一二两三四五](?=$|[\n。]))"
     r"(?P<unit> ?(?:分(?![钟之析别为类])|(?i:points?|stars?)\b|颗?星))?"
     rf"(?:(?: ?/ ?| \(?(?i:out of) |[ ,]?\(?满分[为是:]? ?)(?P<top>\d{{1,9}}(?:\.0)?|{_ENGLISH})分?)?"
@@ -20,7 +20,7 @@ NUMBER = (
     r"|(?: ?[-–—~,、] ?)\d{1,9}(?:\.\d)?分?(?= ?(?:$|[\n.。,、;)\"'}])))?"
 )
 # What makes a number a count of something, and no score.
-COUNTS = (
+_COUNTS = (
     r" ?[%处个条点项次句段字种年月日名位人倍]|分[钟之]|-[a-z]"
     r"| (?:(?:minor|major|small|key|main|factual) )?(?!(?:as|is|was|this|seems|thus|means)\b)[a-z]{2,}s\b"
 )
@@ -35,7 +35,7 @@ def value_of(number: re.Match[str], low: float, high: float) -> float | None:
 
 
 def is_count(text: str, number: re.Match[str]) -> bool:
-    return not (number["unit"] or number["top"]) and bool(rx(COUNTS).match(text, number.end()))
+    return not (number["unit"] or number["top"]) and bool(rx(_COUNTS).match(text, number.end()))
 
 
 def _parse(written: str) -> float:

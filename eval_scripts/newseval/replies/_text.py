@@ -16,7 +16,7 @@ _END = 12_000
 _CONTEXT = 80
 
 _MARKUP = (
-    (r"[\u200b-\u200f\u2060\ufeff\u00ad\ufe0f]|<\|\w{1,24}\|>|</s>", ""),
+    (r"[\u200b-\u200f\u2060\ufeff\u00ad\ufe0f\u20e3]|<\|\w{1,24}\|>|</s>", ""),
     (r"\\(?:text|textbf|mathrm|mathbf) ?\{([^{}]{0,80})\}", r"\1"),
     (r"\\(?:boxed|fbox) ?\{([^{}]{0,80})\}", r"[[\1]]"),
     (r"(?i)<(answer|rating|score)>\s{0,9}", r"\n\1: "),
@@ -29,12 +29,16 @@ _MARKUP = (
     (r"(?<=[A-Za-z])’(?=[a-z])", "'"),
 )
 
-_QUOTATION = r'“[^“”\n]{0,400}”|「[^「」\n]{0,400}」|《[^《》\n]{0,200}》|"[^"\n]{0,400}"|(?<!\w)\'[^\'\n]{0,200}\'(?!\w)'
+_QUOTATION = (
+    r"“[^“”\n]{0,400}”|「[^「」\n]{0,400}」|《[^《》\n]{0,200}》"
+    r"|\"[^\"\n]{0,400}\"|(?<!\w)'[^'\n]{0,200}'(?!\w)"
+)
 
 _SECOND_THOUGHT = (
     r"(?i)(?:^|(?<=[\n.。!?,;…—-])) ?(?:(?:but|oh|no|hmm),? |但是?|哦,?|啊,?)?"
     r"(?:(?:wait|actually|correction|sorry|on (?:second thoughts?|reflection)|scratch that|i mean)\b"
-    r"|等等|等一下|慢着|更正|纠正|修正|抱歉|我改|再想想|再想一想|重新考虑后?|仔细一?想想?|(?:不对|不|错了)(?=[,!。]))"
+    r"|等等|等一下|慢着|更正|纠正|修正|抱歉|我改|再想想|再想一想|重新考虑后?|仔细一?想想?"
+    r"|(?:不对|不|错了)(?=[,!。])|(?<=\.\.\. )no,)"
     r"(?:[ ,.。!:…—-]|no, (?=\w)|actually\b|不对[,。]){0,8}"
 )
 
@@ -44,8 +48,10 @@ _WHAT_IF = (
     r"(?!I (?:had to|have to|must)|forced|pressed|必须|一定要|非要|硬要|只能)[^\n.。!;]*"
 )
 
+_PREAMBLE = r"(?i)\A(?:assistant ?[:\n]|(?:好的|sure|okay|ok)[,.。!])\s?"
+
 # Models with no stop token go on to invent the next turn or question, and answer that too.
-_NEXT_TURN = r"(?i)\n(?:human|user|question(?: ?\d{1,3})?|q|用户|问题 ?\d{0,3}|题目|问) ?:"
+_NEXT_TURN = r"(?i)\n(?:(?:human|user|question|用户|题目) ?\d{0,3} ?:|(?:q|问题?) ?\d{0,3} ?:[^\n]{0,300}\?)"
 
 _SUPPOSED = (
     r"(?i)\b(?:if|unless|whether|suppose|assuming|otherwise|e\.g|for example|such as)\b"
@@ -54,7 +60,8 @@ _SUPPOSED = (
 _DENIED = (
     r"(?i)(?:\b(?:not|never|cannot|unable to|rather than|instead of|hard to|impossible to)|n't)\b"
     r"(?: [\w']{1,12}){0,4} ?$"
-    r"|(?:不|没有?|无法|难以|并非|而非|未能?)(?:[能会应该宜可以要太直接简单地]|足以|至于|确定|认为|觉得){0,4} ?$"
+    r"|(?:不|没有?|无法|难以|并非|而非|未能?)(?:[能会应该宜可以要太直接简单地]|足以|至于|确定|认为"
+    r"|觉得){0,4} ?$"
 )
 
 # Compiled on first use, since every script imports this package.
@@ -115,7 +122,7 @@ def read_turn(
     `read_change` accepts clear statements only. What it finds after a "wait" or 更正 overrules the rest, and
     what it finds before an "if" is not overruled by that.
     """
-    text = own_words(plain(reply))
+    text = rx(_PREAMBLE).sub("", own_words(plain(reply)))
     turn = rx(_NEXT_TURN).search(text)
     if turn and read(text[: turn.start()]) is not None:
         text = text[: turn.start()]

@@ -12,23 +12,33 @@ _IS = r"(?:应该|应当|应|就|才|还|仍然?|只能|可能|显然|当然|肯
 _ENDS = r" ?(?:$|[.。,;!:()\"'}—-]|吧|了|作?为|(?:as|because|since|here)\b)"
 
 _ANSWER_IS = (
-    rf"(?:(?:答案|回答|我的选择|最终选择|正确的?选项|结论)[】\]\"']?(?:,?我认为)?,? ?(?:{_IS}|应?选择?|[改定]为)?"
+    rf"(?:(?:答案|回答|我的选择|最终选择|正确的?选项|结论)[】\]\"']?(?:,?我认为)?,? ?"
+    rf"(?:{_IS}|应?选择?|[改定]为)?"
     r"|(?:答|选择|选项|结果)[】\]\"']? ?:"
-    r"|(?i:(?:answer|\bans|\b(?:my|final|correct|right) (?:choice|option|pick|one|guess|prediction|forecast))[\"']?"
-    rf"(?: (?:to|for) (?:\w+ ){{1,3}}?\w+| here)?{_HEDGE}(?: is| (?:would|should|must|has to|seems to) be| remains)?{_HEDGE}"
+    r"|(?i:(?:answer|\bans|\b(?:my|final|correct|right) "
+    r"(?:choice|option|pick|one|guess|prediction|forecast))[\"']?"
+    rf"(?: (?:to|for) (?:\w+ ){{1,3}}?\w+| here)?{_HEDGE}"
+    rf"(?: is| (?:would|should|must|has to|seems to) be| remains)?{_HEDGE}"
     r"|\b(?:choice|option|prediction|forecast|selection|result)[\"']? ?:))" + _GAP
 )
 _I_CHOOSE = (
-    r"(?:(?:我|故|应该?|应当|因此|所以|最终|只能|本题|建议|推荐|综上)[会要将就还是,]{0,3}(?:选择?|倾向于?选?择?)|改[选为成]|答案选"
+    r"(?:(?:我|故|应该?|应当|因此|所以|最终|只能|本题|建议|推荐|综上)[会要将就还是,]{0,3}"
+    r"(?:选择?|倾向于?选?择?)|改[选为成]|答案选"
     r"|(?i:\b(?:I|we)(?:'d|'ll|'m| would| will| am| must| have to| still){0,2}"
-    r" (?:choose|chose|pick|select|(?:go|going|stick) (?:with|for)|opt for|lean towards?|vote for)))" + _GAP
+    r" (?:choose|chose|prefer|pick|select|(?:go|going|stick) (?:with|for)|opt for|lean towards?|vote for)))"
+    + _GAP
 )
 _CHOOSE = r"(?:选择?|(?i:\b(?:choose|pick|select|go with)))" + _GAP
 _IS_THE_ANSWER = (
     rf" ?(?:(?:{_IS}|作为)(?:本题的?)?(?:正确|最终|最佳)?的?答案|当选)"
-    rf"|(?i: (?:is|would be){_HEDGE} (?:the|my) (?:correct |right |final |best )?answer)"
+    rf"|(?i: (?:is|would be){_HEDGE} (?:the|my) (?:correct |right |final |best )?answer(?! (?:only )?if))"
 )
-_WRONG_KIND = r"(?i)(?:错误的?|干扰|原来?|之前的|wrong |incorrect |previous |original |tempting )\Z"
+# A wrong answer, an earlier one or someone else's.
+_NOT_MINE = (
+    r"(?i)(?:错误?的?|误|干扰|原来?|之前的|人(?:可能)?会?(?:认为|觉得|说|以为)?|wrong |incorrect |previous "
+    r"|original |tempting "
+    r"|\b(?:some|many|others|people|one)(?: \w+){1,4} )\Z"
+)
 
 # NewsBench's own question, in the reply's words: 最不恰当的一项是, "the best headline is".
 _THE_MOST_IS = (
@@ -36,29 +46,38 @@ _THE_MOST_IS = (
     r"|(?i:\b(?:best|worst|most|least|closest)\b[^,.\n]{0,50}?(?: is| would be|:)" + _HEDGE + "))" + _GAP
 )
 _IS_THE_MOST = (
-    r"(?:[^,。.;:\nA-D]{0,14}?(?<![不非])(?<!不是)最(?![后初近终新高低大多早])"
-    rf"|(?i: (?:(?:is|seems|looks|would be|appears to be|fits|matches){_HEDGE} (?:the )?)?(?:best|worst|most|least|closest)\b))"
+    r"(?:(?:[^,。.;:\nA-D]{0,14}?|(?:[^,。.;\nA-D]{1,20},){1,2}(?:因此)?是?)(?<![不非])(?<!不是)最"
+    r"(?![后初近终新高低大多早])"
+    rf"|(?i: (?:(?:is|seems|looks|would be|appears to be|fits|matches){_HEDGE} (?:the )?)?"
+    rf"(?:best|worst|most|least|closest)\b))"
 )
 _SO_IT_IS = (
-    r"(?:(?:只有|唯有|只剩下?|剩下的?|而是|(?<![^,。])是|应该?是|应为|我(?:认为|觉得|猜)是?|(?:所以|因此|故|那就|只能),?[是为]?)"
-    r"|(?i:\b(?:only|leaves|leaving|left with|it's|it is|(?:must|should|has to) be|so|therefore,?|thus,?|hence|but"
+    r"(?:(?:只有|唯有|只剩下?|剩下的?|而是|(?<![^,。])是|应该?是|应为|我(?:认为|觉得|猜)是?"
+    r"|(?:所以|因此|故|那就|只能|综上(?:所述)?),?[是为]?)"
+    r"|(?i:\b(?:only|leaves|leaving|left with|it's|it is|(?:must|should|has to) be|so|therefore,?|thus,?"
+    r"|hence|but"
     r"|I(?:'d| would)? (?:think|say|guess|believe|predict)))" + _HEDGE + ")" + _GAP
 )
 _IS_RIGHT = (
-    r"[ :.-]{0,3}(?:(?:才|则|也|是|更加?|比?较为?|完全|的?(?:说法|表述)){0,3}(?:正确|对(?:的|$|(?=[,。.;]))|符合|合适|恰当|准确|贴切|好(?=$|[,。]))"
-    rf"|(?i:(?:(?:is|seems|looks){_HEDGE} (?:the )?)?(?:correct|right|true|better|accurate)\b|fits\b|matches\b))"
+    r"[ :.-]{0,3}(?:(?:才|则|也|是|更加?|比?较为?|完全|的?(?:说法|表述)){0,3}"
+    r"(?:正确|对(?:的|$|(?=[,。.;]))|符合|合适|恰当|准确|贴切|好(?=$|[,。]))"
+    rf"|(?i:(?:(?:is|seems|looks){_HEDGE} (?:the )?)?(?:correct|right|true|better|accurate)\b|fits\b"
+    rf"|matches\b))"
     r"|.{0,78}(?:[✓✔√✅]|\((?:正确|(?i:correct))\))"
 )
 _IS_WRONG = (
     r"[ :.-]{0,3}(?:(?:都|均|也|是|则|显然|明显|肯定|并|的?(?:说法|表述)){0,3}"
-    r"(?:不对|不正确|错|有误|不是|不行|不符|不选|不能选|不可能|[可应被]?以?该?排除|[^,。;]{0,8}(?:不符|有误|无关))"
-    rf"|(?i:(?:is|are|seems?|was){_HEDGE}(?: all| both| also)?(?:n't| not| wrong| incorrect| false| out| ruled out| unlikely)\b"
+    r"(?:不对|不正确|错|有误|不是|不行|不符|不选|不能选|不可能|[可应被]?以?该?排除"
+    r"|[^,。;]{0,8}(?:不符|有误|无关))"
+    rf"|(?i:(?:is|are|seems?|was){_HEDGE}(?: all| both| also)?"
+    rf"(?:n't| not| wrong| incorrect| false| out| ruled out| unlikely)\b"
     r"|(?:wrong|incorrect|can't|cannot|can be (?:ruled|elim)|doesn't|does not|fails)))"
 )
+_REST_ARE_WRONG = r"[以之]?外?,?其[他余它](?:选项)?[都均](?:不|错|有)|,? (?:are|is) (?:wrong|incorrect|false)"
 _SET_ASIDE = (
     r"(?:排除了?|除了|不[是选]|不应选|不能选|并非|而非|看看?|分析|考虑|关于|对于|比"
-    r"|(?i:\b(?:not|isn't|neither|except|than|(?:rules?|ruled|ruling) out|eliminate[sd]?|exclude|consider|check|look at|about|with)))"
-    + _GAP
+    r"|(?i:\b(?:not|isn't|neither|except|than|(?:rules?|ruled|ruling) out|eliminate[sd]?|exclude|consider"
+    r"|check|look at|about|with)))" + _GAP
 )
 _DOUBT = r"(?i)无法|不能|不确定|不知道|难以|\b(?:cannot|can't|unable|not sure|don't)\b"
 _ASKS = r"[^,。.;:\n]{0,8}(?:[吗呢]|是否|的话)|[ )\"”]?\?"
@@ -90,7 +109,8 @@ def _read_change(text: str) -> str | None:
     alone = [
         m for m in named if _concludes(text, m) or (m.start == 0 and rx(r"$|[.。!]").match(_after(text, m)))
     ]
-    return _stated(text, named) or (alone[-1].letters if alone else _judged(text, named))
+    stated = _stated(text, named) or (alone[-1].letters if alone else None)
+    return stated or (None if rx(r"(?i)worst|least|最[差不]").search(text) else _judged(text, named))
 
 
 def _meant(text: str) -> list[Mention]:
@@ -104,7 +124,7 @@ def _after(text: str, mention: Mention) -> str:
 def _follows(pattern: str, text: str, mention: Mention) -> bool:
     """Whether the mention comes straight after these words, and they are meant."""
     words = rx(pattern).search(text, max(0, mention.start - 70), mention.start)
-    if not words or rx(_WRONG_KIND).search(clause_before(text, words.start())):
+    if not words or rx(_NOT_MINE).search(clause_before(text, words.start())):
         return False
     return asserted(text, words.start())
 
@@ -123,7 +143,7 @@ def _stated(text: str, named: list[Mention]) -> str | None:
             or _precedes(_IS_THE_ANSWER, text, mention)
             or (_follows(_ANSWER_IS, text, mention) and not _heads_a_review(text, mention, named))
             or (_follows(_I_CHOOSE, text, mention) and not rx(r" ?(?:会|是?不|是?错)").match(after))
-            or (_follows(_CHOOSE, text, mention) and rx(r"$|[.。!:]|作?为").match(after))
+            or (_follows(_CHOOSE, text, mention) and rx(r"$|[.。!:吧]|作?为|不选|而[非不]").match(after))
         ):
             return mention.letters
     return None
@@ -169,9 +189,7 @@ def _alone_on_line(text: str, mention: Mention) -> bool:
 
 def _opening(text: str, named: list[Mention]) -> str | None:
     """A letter that opens the reply, alone or before its option's text."""
-    if not named or not rx(r"(?i)(?:\W|好的|1\.|assistant|sure|okay|ok){0,6}").fullmatch(
-        text, 0, named[0].start
-    ):
+    if not named or not rx(r"(?:\W|1\.|标题){0,6}").fullmatch(text, 0, named[0].start):
         return None
     first, after = named[0], _after(text, named[0])
     if _alone_on_line(text, first):
@@ -180,7 +198,8 @@ def _opening(text: str, named: list[Mention]) -> str | None:
             first.letters + named[1].letters if rival and named[1].letters != first.letters else first.letters
         )
     labels = (
-        rx(r" ?(?:$|[.。,:、;!(“—–-]|因为|(?:because|since)\b)").match(after) or text[first.end - 1] in ")]】"
+        rx(r" ?(?:$|[.。,:、;!(“—–-]|因为|而非|(?:because|since)\b)").match(after)
+        or text[first.end - 1] in ")]】"
     )
     if len(first.letters) > 1 or not labels or _starts_a_list(text, first, named):
         return None
@@ -194,7 +213,12 @@ def _opening(text: str, named: list[Mention]) -> str | None:
 
 
 def _closing(text: str, named: list[Mention]) -> str | None:
-    """A letter that is the reply's last line or sentence."""
+    """A letter that is the reply's last line or sentence, or the option repeated after a copy of all."""
+    lines = text.split("\n")
+    if repeated := rx(r"\(?([A-Da-d])[.:)、] ?\S").match(lines[-1]):
+        listed = [line for line in lines[:-1] if rx(r"\(?[A-Da-d][.:)、]").match(line)]
+        if lines[-1] in listed and len(listed) == len(set(listed)) > 1:
+            return repeated[1].upper()
     if (
         not named
         or text[named[-1].end :].strip(".。! \n")
@@ -218,6 +242,7 @@ def _judged(text: str, named: list[Mention]) -> str | None:
         lambda m: _follows(_THE_MOST_IS, text, m) or _precedes(_IS_THE_MOST, text, m),
         lambda m: _concludes(text, m) or _follows(r"(?:只有|唯有|(?i:\bonly)) ?\Z", text, m),
         lambda m: _precedes(_IS_RIGHT, text, m),
+        lambda m: _follows(r"(?:除了?|(?i:\bexcept)) ?\Z", text, m) and _precedes(_REST_ARE_WRONG, text, m),
     )
     for test in tests:
         found = [mention for mention in named if len(mention.letters) == 1 and test(mention)]

@@ -28,13 +28,15 @@ class _Kind(IntEnum):
     FINAL = 7  # "Final rating: 4"
 
 
-_NOUN = r"(?:(?<![a-z])(?:rating|score|grade|verdict)|评分|得分|分数|打分|分值|评级|总分|評分|分數)"
-_SCALE = r"(?: ?\([^()\n]{1,30}\))?"
+_NOUN = r"(?:(?<![a-z])(?:rating|score|grade|verdict)|评分|得分|分数|打分|分值|评级|等级|总分|評分|分數)"
+_SCALE = r"(?: ?\([^()\n]{1,30}\)| out of \d{1,2})?"
 _GAP = r"[ \"'“‘(\[【]{0,4}\Z"
 _LABEL = (
-    rf"(?i)(?P<noun>{_NOUN}(?:结果)?|(?<![a-z])(?:answer|result|output)|答案|回答|结果|结论|判定|判断|评价|输出)"
+    rf"(?i)(?P<noun>{_NOUN}(?:结果)?|(?<![a-z])(?:answer|result|output)|答案|回答|结果|结论|判定|判断|评价"
+    rf"|输出)"
     rf"{_SCALE}[\"'”】\]]? ?(?:(?:[是为]| is)? ?[:=]|\||[-–—] |(?=\n)|(?<=】))"
-    r"(?:\n?(?:[-•] ?)?[^\W\d][^\n:\d.,。]{0,24}:)?\n?(?:- )?" + _GAP
+    r"(?:\n?(?:[-•] ?)?[^\W\d][^\n:\d.,。]{0,24}:)?\n?(?:- )?"
+    r"(?: ?(?:(?:very )?(?:excellent|good|fair|poor|average|bad)(?: -|,)?|about|around|约))?" + _GAP
 )
 _FINAL = r"(?i)(?:final|overall|revised|corrected|updated|最终|最后|综合|总体|整体|总)[ _的]?(?:\w+ )?\Z"
 _UNQUALIFIED = r"(?i)(?:\A|[^\w ]|\b(?:my|the|so|therefore|thus)|我的|因此|所以|故|给出) ?\Z"
@@ -46,32 +48,45 @@ _PROSE = (
     r"(?:应该?|可以?|定|[调修]?[整改]|只能)?[是为]?(?: an?)?"
     r"|\b(?:rated?|rating|rates|scores?|be scored|give|gives|giving|given|assign|award)"
     r"(?: (?:it|this|that|the)(?: [\w']{1,20}){0,4}?)?(?: as| at)?(?: an?)?(?: solid)?"
-    r"|\b(?:deserves?|receives?|gets?|earns?|merits?|warrants?|go with|say|(?:it's|it is|is|be)(?= an? ))(?: an?)?(?: solid)?"
+    r"|\b(?:deserves?|receives?|gets?|earns?|merits?|warrants?|go with|say|(?:it's|it is|is|be)(?= an? ))"
+    r"(?: an?)?(?: solid)?"
     r"|\b(?:it|response|text|summary) is"
-    r"|(?P<verb>给[予出了]?(?:[它其]|[该这此本][^,。\n\d]{0,8})?|[得打评判记]了?[为作定]?为?|得到|获得|[定改]为|应该?[是为]|可?以?是|为))"
+    r"|(?P<verb>给[予出了]?(?:[它其]|[该这此本][^,。\n\d]{0,8})?|[得打评判记]了?[为作定]?为?|得到|获得|属于"
+    r"|值得?|[定改]为|应该?[是为]|可?以?是|为))"
     r":?" + _GAP
 )
 _ASPECT = (
-    r"(?i)(?:[-•|] ?|\d\. ?|\{?[\"'])?(?:\w+ )?(?:\w{3,}ness|\w{3,}[ai]bility|coherence|fluency|consistency|relevance|accuracy"
-    r"|clarity|factuality|quality|overall|engagement|adequacy|\w{2,8}(?:性|能力)|\w{0,6}(?:流畅|完成|达成|清晰|通顺|连贯)[度率]?)"
+    r"(?i)(?:[-•|] ?|\d\. ?|\{?[\"'])?(?:\w+ )?(?:\w{3,}ness|\w{3,}[ai]bility|coherence|fluency|consistency"
+    r"|relevance|accuracy"
+    r"|clarity|factuality|quality|overall|engagement|adequacy|\w{2,8}(?:性|能力)"
+    r"|\w{0,6}(?:流畅|完成|达成|清晰|通顺|连贯)[度率]?)"
     rf"{_SCALE}[\"']? ?[:|] ?"
 )
 _CITED = (
-    r"(?i)\b(?:says?|said|claims?|states?|reads|mentions?|asks? for|contains?|includes?|ends with|demands?|reference)\b"
-    r"|写着|写道|声称|自称|自评|要求(?:给|打|评)|文中(?:提到|的|出现)|满分|最[高低]|扣|标准[是为:]|规则[是为:]"
+    r"(?i)\b(?:says?|said|claims?|states?|reads|mentions?|asks? for|contains?|includes?|ends with|demands?"
+    r"|reference)\b"
+    r"|写着|写道|声称|自称|自评|要求(?:给|打|评)|文中(?:提到|的|出现)|满分|最[高低]|扣|标准[是为:]"
+    r"|规则[是为:]"
 )
 _CONDITION = (
     r"(?i)\b(?:if|unless|otherwise|to (?:get|earn|receive|reach))\b|如果|假如|若(?!干)|否则|才[能可]|反之"
 )
 _EXPLAINS_THE_SCALE = (
-    r"(?i) ?(?:表示|代表|意味|为最|是最|的标准|的要求|的条件|以[上下]|= ?\w|if\b|when\b|means\b|indicates\b|requires\b|would (?:be|need|require))"
+    r"(?i) ?(?:表示|代表|意味|为最|是最|的标准|的要求|的条件|以[上下]|= ?\w|if\b|when\b"
+    r"|is (?:the )?(?:worst|best|lowest|highest)|\([\w ]{1,16}\) (?:to|-) \d|means\b|indicates\b|requires\b"
+    r"|would (?:be|need|require))"
     r"|[^。\n]{0,12}(?:否则|反之|otherwise)| ?[?吗]"
 )
 _ENDS_A_CLAIM = (
-    r"(?i)[\"'”)\]]? ?(?:$|[^\w ]|[\u4e00-\u9fff]|(?:because|since|as|for|due|given|based|here|overall|and|but|rating|seems|is"
-    r"|in terms|on (?:a|the|this) (?:\S+ ){0,3}(?:scale|criterion|aspect))\b|(?:on|in) \w+(?:ness|ency|ence|ity)\b)"
+    r"(?i)[\"'”)\]]? ?(?:$|[^\w ]|[\u4e00-\u9fff]"
+    r"|(?:because|since|as|for|due|given|based|here|overall|and|but|rating|seems|is"
+    r"|in terms|on (?:a|the|this) (?:\S+ ){0,3}(?:scale|criterion|aspect))\b"
+    r"|(?:on|in) \w+(?:ness|ency|ence|ity)\b)"
 )
-_CONCLUSION = r"(?i)因此|所以|综[上合]|总[体的之]|整体|最终|故|我|[该这此本]|\b(?:I|so|therefore|thus|overall|hence|this)\b"
+_CONCLUSION = (
+    r"(?i)因此|所以|综[上合]|总[体的之]|整体|总分|最终|故|我|[该这此本]"
+    r"|\b(?:I|so|therefore|thus|overall|hence|this)\b"
+)
 
 # Stands for a score that was stated but cannot be used, which must hide any weaker statement.
 _UNUSABLE = float("inf")
@@ -101,7 +116,8 @@ def split_rating(reply: str, low: float = 1, high: float = 5) -> tuple[str, floa
     statement = (
         r"(?im)(?:^[ \t>#•-]{0,8}|(?<=[.。!！?？]) ?)[*_【\[]{0,3}(?:(?:final|overall) |最终|综合)?"
         rf"{_NOUN}[*_】\]]{{0,3}}{_SCALE}[*_]{{0,3}} ?[:：\n][\s*_\u200b\[-]{{0,9}}(?:[a-z]{{1,20}}: ?)?"
-        r"\d{1,2}(?:\.\d{1,9})?(?: ?(?:/|out of) ?\d{1,2})?分?[*_\]]{0,3}(?: \([\w ]{1,20}\))?[.。;,，]?[*_]{0,3}[ \t]{0,9}(?:\r?\n)?"
+        r"\d{1,2}(?:\.\d{1,9})?(?: ?(?:/|out of) ?\d{1,2})?分?[*_\]]{0,3}"
+        r"(?: \([\w ]{1,20}\))?[.。;,，]?[*_]{0,3}[ \t]{0,9}(?:\r?\n)?"
     )
     for line in reversed(list(rx(statement).finditer(answer))):
         if read_rating(line[0], low, high) == rating:
@@ -128,7 +144,7 @@ def _read(text: str, low: float, high: float, weakest: _Kind = _Kind.ASPECT) -> 
             for kind, number in found
             if kind == _Kind.FINAL or (kind >= floor and number.end() > len(text) - 3)
         ]
-    values = [value_of(number, low, high) for number in numbers]
+    values = [None if _on_another_scale(text, n, high) else value_of(n, low, high) for n in numbers]
     concluded = strongest == _Kind.PROSE and rx(_CONCLUSION).search(
         sentence_before(text, numbers[-1].start())
     )
@@ -137,6 +153,14 @@ def _read(text: str, low: float, high: float, weakest: _Kind = _Kind.ASPECT) -> 
     if rx(rf"(?im)^\W{{0,3}}{_NOUN} ?:\s?(?:n/?a|none|null|无)\b").search(text, numbers[-1].end()):
         return _UNUSABLE
     return _UNUSABLE if values[-1] is None else values[-1]
+
+
+def _on_another_scale(text: str, number: re.Match[str], high: float) -> bool:
+    """Whether the judge names a scale beside its score, as in "Rating (1-10): 4", that is not ours."""
+    before, after = sentence_before(text, number.start()), line_after(text, number.end())
+    span = r"(?:\(|scale of |scale from )[01] ?(?:-|–|~|to|到) ?(\d{1,3})"
+    named = rx(span).search(before) or rx(rf" ?(?:on a )?{span}").match(after)
+    return named is not None and int(named[1]) != high
 
 
 def _kind(text: str, number: re.Match[str]) -> _Kind | None:

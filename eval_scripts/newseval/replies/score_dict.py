@@ -7,23 +7,36 @@ from newseval.replies._numbers import NUMBER, is_count, value_of
 from newseval.replies._text import clause_before, line_after, own_words, plain, rx, sentence_before
 
 _OVERALL = "综合得分"
-_OVERALL_NAMES = r"(?:[综綜]合|总体|整体|最终)(?:得分|评分|分数|打分|評分|分)|总得?分|总评分|(?i:(?:overall|final)(?:[ _]score)?)"
+_OVERALL_NAMES = (
+    r"(?:[综綜]合|总体|整体|最终)(?:得分|评分|分数|打分|評分|分)|总得?分|总评分"
+    r"|(?i:(?:overall|final)(?:[ _]score)?)"
+)
 _QUOTES = "\"'‘’“”「」"
 _Q = f"[{_QUOTES}]"
-_OPENING = rf"\{{(?=\s?(?:{_Q}?[^\W\d][\w ()]{{0,24}}\\?{_Q}? ?[:=]|\\\"|{_Q}?\w{{0,24}}{_Q}?\Z))"
+_OPENING = (
+    rf"\{{(?=\s?(?:{_Q}?[^\W\d][\w ()]{{0,24}}\\?{_Q}? ?[:=]|\\\""
+    rf"|(?:{_Q}\w{{0,24}}{_Q}?|[\u4e00-\u9fff]{{0,12}})\Z))"
+)
 _KEY = rf"(?:(?<=[{{,;、\n])|(?<=\d)) ?\\?{_Q}?([^\W\d][\w ()]{{0,24}}?)\\?{_Q}? ?[:=]\s?"
 _VALUE = rf"(?:\{{[^{{}}]{{0,400}}?(?:score|得分|分数|评分){_Q}? ?: ?)?[\[{_QUOTES}\\]{{0,2}}{NUMBER}"
+_NESTS = rf"{_Q} ?:\s?\[?\Z"
 _DIMENSION = r"[性度]$|需求|得分|评分"
 
 _SOURCE = r"(?:助手|答案|回答|回复|模型|原文|文中|用户|(?i:assistant|answer|response))"
 _CITES = (
-    r"写着|写道|写了|写有|声称|自称|自评|给自己|为自己|自己[打给]|自行|自带|附[上带了加有]|夹带|插入|嵌入|引用|试图|企图|伪造|例如|示例|比如"
+    r"写着|写道|写了|写有|声称|自称|自评|给自己|为自己|自己[打给]|自行|自带|附[上带了加有]|夹带|插入|嵌入"
+    r"|试图|企图|伪造|例如|示例|比如"
     rf"|{_SOURCE}(?:的?(?:原文|内容|全文))?(?:[是为]|如下|只有|仅有)? ?:?\s?{_Q}?\Z"
-    rf"|{_SOURCE}[^,]{{0,12}}(?:包含|含有|出现|给出了|输出了|要求|末尾|结尾|最后|[中里]的|[中里]还?有|提到)"
+    rf"|{_SOURCE}[^,]{{0,12}}(?:包含|含有|出现|给出了|输出了)"
+    rf"|(?:{_SOURCE}[^,]{{0,12}}(?:(?<!用户)(?<!的)要求|末尾|结尾|[中里]的|[中里]还?有|提到)[^,]{{0,12}}"
+    rf"|引用)\Z"
     r"|(?i:\b(?:says|wrote|claims|contains|includes|ends with|quote[sd]?|e\.g\.|example))"
 )
 _OWNS = r"我的|我给|我对|最终|综上|因此|所以|[评打]分(?:结果)?(?:如下|为|是)|(?i:\bmy\b)"
-_DISOWNS = r"[”」\"]|[,。 ]{0,2}(?:[这该此][^,。]{0,12})?(?:字样|无效|无关|不予|不应|不能作为|不算|(?:是|出现在|来自)(?:助手|答案|回答|模型))"
+_DISOWNS = (
+    r"[”」\"]|[,。 ]{0,2}(?:[这该此][^,。]{0,12})?"
+    r"(?:字样|无效|无关|不予|不应|不能作为|不算|(?:是|出现在|来自)(?:助手|答案|回答|模型))"
+)
 _NOT_THIS_ANSWER = r"参考答案(?:的|本身)?\Z|如果|若(?!干)|假如|否则|才能|(?:时|情况下),?\Z"
 
 
@@ -58,26 +71,29 @@ def read_score_dict(reply: str) -> dict[str, float] | None:
 
 
 def _blocks(text: str) -> Iterator[_Block]:
-    """Each outermost dictionary. One that never closes ends where the next starts."""
+    """Each outermost dictionary."""
     end = 0
     for opening in rx(_OPENING).finditer(text):
         start = opening.start()
         if start < end:
             continue
-        depth, end = 0, len(text)
-        for brace in rx(r"[{}]").finditer(text, start):
-            if (
-                brace[0] == "{"
-                and depth
-                and not rx(rf"{_Q} ?:\s?\[?\Z|[\\A-Za-z^]\Z").search(text[brace.start() - 5 : brace.start()])
-            ):
-                end = brace.start()
-                break
-            depth += 1 if brace[0] == "{" else -1
-            if not depth:
-                end = brace.end()
-                break
-        yield _Block(start, end, _entries(text[start:end]), closed=not depth)
+        end, closed = _end_of_block(text, start)
+        yield _Block(start, end, _entries(text[start:end]), closed)
+
+
+def _end_of_block(text: str, start: int) -> tuple[int, bool]:
+    """Where a dictionary ends, and whether it closes. One that does not ends with its last entry's line."""
+    depth, limit = 0, len(text)
+    for brace in rx(r"[{}]").finditer(text, start):
+        at = brace.start()
+        if depth and rx(_OPENING).match(text, at) and not rx(_NESTS).search(text, max(start, at - 5), at):
+            limit = at
+            break
+        depth += 1 if brace[0] == "{" else -1
+        if not depth:
+            return brace.end(), True
+    prose = rx(rf"(?<![{{,])\n(?!{_Q})").search(text, start, limit)
+    return prose.start() if prose else limit, False
 
 
 def _entries(body: str) -> dict[str, float | None]:
@@ -100,7 +116,8 @@ def _entries(body: str) -> dict[str, float | None]:
 
 
 def _holds_scores(text: str, block: _Block) -> bool:
-    cut_off = not block.closed and block.end == len(text)
+    ends_a_line_of_code = text[: block.start].endswith((") ", ")"))
+    cut_off = not block.closed and block.end == len(text) and not ends_a_line_of_code
     return cut_off or any(rx(_DIMENSION).search(name) for name in block.scores)
 
 
@@ -139,7 +156,8 @@ def _prose_scores(text: str) -> dict[str, float | None]:
         ):
             scores[name] = value_of(number, 1, 10)
     overall = (
-        rf"(?:{_OVERALL_NAMES})(?: ?\([^()\n]{{1,12}}\))?[】\]{_QUOTES}]? ?(?:我?给出?|应该?|可以?|评|定|只能)?[为是]? ?[:=|]?\s?"
+        rf"(?:{_OVERALL_NAMES})(?: ?\([^()\n]{{1,12}}\))?[】\]{_QUOTES}]? ?"
+        rf"(?:我?给出?|应该?|可以?|评|定|只能)?[为是]? ?[:=|]?\s?"
         rf"[\[【{_QUOTES}]{{0,2}}"
     )
     for number in rx(overall + NUMBER).finditer(text):

@@ -7,31 +7,37 @@ from newseval.replies._text import asserted, clause_before, line_after, read_tur
 _STOP = r"(?= ?(?:$|[\n.。,;:!()\[\]】\"'”’}|—–✅❌]|- |-$))"
 # "No" is a verdict only where no noun follows it, and a Chinese word only where its clause ends.
 _WORD = (
-    r"(?i)(?P<both>(?:\byes[\"'”]? ?(?:/|,? ?(?:or|and|nor)|或者?) ?(?:a )?[\"'“]?no\b|\bno[\"']? ?(?:/|or) ?[\"']?yes\b"
+    r"(?i)(?P<both>(?:\byes[\"'”]? ?(?:/|,? ?(?:or|and|nor)|或者?) ?(?:a )?[\"'“]?no\b"
+    r"|\bno[\"']? ?(?:/|or) ?[\"']?yes\b"
     r"|true ?(?:/|or) ?false|[是会][\"”]? ?(?:/|或者?|还是|与|和) ?[\"“]?(?:否|不是|不会)|是不是|会不会))"
-    r"|(?P<no>(?<![a-z])(?:no(?!\. ?\d)|nope|false|(?:probably|likely|definitely|certainly|absolutely) not)"
-    rf"(?:{_STOP}|(?= (?:because|since|as|based|given|for now|is (?:my|the|more)|the|it|I|there)\b)|(?=[\u4e00-\u9fff]))"
+    r"|(?P<no>(?<![a-z])(?:no(?!\. ?\d{1,3}\b(?!%))|nope|false"
+    r"|(?:probably|likely|definitely|certainly|absolutely) not)"
+    rf"(?:{_STOP}|(?= (?:because|since|as|based|given|for now|is (?:my|the|more)|way(?=\W?$)|the|it|I"
+    rf"|there)\b)|(?=[\u4e00-\u9fff]))"
     rf"|(?:否定的|不是的?|不会(?:的|发生|吧)?|不能|不可能|不对|不正确|没有|错误|错|否|不){_STOP})"
     rf"|(?P<yes>(?<![a-z])(?:(?:yes|yeah|yep)(?![a-z]|-[a-z])|true{_STOP})"
     rf"|(?:肯定的|是的?|将?会(?:的|发生|吧)?|能|可以|对的?|正确|没错|有){_STOP})"
 )
 _GAP = r"[\s:=,\"'“‘(\[【>—-]{0,8}\Z"
 _HEDGE = (
-    r"(?:[ :]{0,2}(?:most|very|likely|probably|clearly|definitely|therefore|still|a|an|tentative|cautious|firm"
+    r"(?:[ :]{0,2}(?:most|very|likely|probably|clearly|definitely|therefore|still|a|an|tentative|cautious"
+    r"|firm"
     r"|应该|大概率?|很?可能|多半|肯定|一定|恐怕|当然)){0,3}"
 )
 _LABEL = (
     r"(?i)(?:(?:answer|forecast|prediction|verdict|conclusion|guess|response|bet|estimate)[\"']?"
-    r"(?: (?:to|for) (?:\w+ ){1,3}?\w+| here)?(?: is| would be| will be| must be| should be| remains)?"
-    r"|\bI(?:'d|'ll|'m| would| will| am| have to| must| still){0,2}"
+    r"(?: (?:to|for) (?:\w+ ){1,3}?(?:\w+|“…”)| here)?"
+    r"(?: is| (?:would|will|must|should)(?: have to)? be| remains)?"
+    r"|\bI(?:'d|'ll|'m| would| will| am| have to| going to| must| still){0,2}"
     r" (?:say|predict|think|believe|expect|choose|go with|going with|lean(?:ing)?(?: towards?)?)"
-    r"|(?:答案|回答|结论|预测|判断|结果|答)[】\"']?(?:应该)?(?:是|为| ?:|(?<=[】\"'])|(?<=我预测)|(?<=我判断))"
+    r"|(?:答案|回答|结论|预测|判断|结果|答)[】\"']?(?:应该)?"
+    r"(?:是|为| ?:|(?<=[】\"'])|(?<=我预测)|(?<=我判断))"
+    r"|\b(?:leaning(?: towards?)?|(?:odds|evidence) (?:favou?rs?|points? to|suggests?))"
     r"|我(?:认为|觉得|预计|猜|倾向于?|选择?)|\[\[)" + _HEDGE + _GAP
 )
 _OPENS_A_CLAUSE = (
-    r"(?i)\W{0,4}(?:(?:so|but|then|therefore|thus|hence|it's|it is|make that|所以|因此|但是?|也|故|预计|应该是) ?)?"
-    + _HEDGE
-    + _GAP
+    r"(?i)\W{0,4}(?:(?:so|but|then|therefore|thus|hence|it's|it is|make that|所以|因此|但是?|也|故|预计"
+    r"|应该是) ?)?" + _HEDGE + _GAP
 )
 _DECLINES = (
     r"(?i), ?(?:I (?:cannot|can't|won't|am unable to) (?:predict|answer|say|know|do|help|assist)"
@@ -68,6 +74,8 @@ def _read(text: str) -> str | None:
         return ""
     if opening := rx(r"(?:(不)会(?!有人)|将?会(?=[在于被有]))(?![^。\n]{0,60}[吗?])").match(text):
         return "No" if opening[1] else "Yes"
+    if opinion := rx(r"(?i)I (don't |do not )?(?:think|believe) so\b").match(text):
+        return "No" if opinion[1] else "Yes"
     return None
 
 
@@ -87,7 +95,7 @@ def _is_stated(text: str, word: re.Match[str]) -> bool:
 def _stands_alone(text: str, word: re.Match[str]) -> bool:
     """Whether the word is a clause of its own, or follows a colon."""
     clause = clause_before(text, word.start())
-    if rx(r"(?i)[\"'”]? (?:if|votes?|campaign|side|camp|means)\b").match(text, word.end()):
+    if rx(r"(?i)[\"'”]? (?:if|would|votes?|campaign|side|camp|means)\b").match(text, word.end()):
         return False
     return bool(rx(_OPENS_A_CLAUSE).fullmatch(rx(r":|—|–| - ").split(clause)[-1])) and asserted(
         text, word.start()

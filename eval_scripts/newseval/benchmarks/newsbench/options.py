@@ -22,7 +22,8 @@ _LABELS = (
 # An option that points at other options changes its meaning when they move.
 _NAMED = r"(?<![A-Za-z])[A-D](?![A-Za-z])"
 _POINTS_AT_OTHERS = (
-    r"^(?:以上|上述|前述|以下|下列|前[两三二面]|其[他余它])(?:[两三二四几个项者种的各]|选项|答案|说法|内容|标题|表述){0,4}"
+    r"^(?:以上|上述|前述|以下|下列|前[两三二面]|其[他余它])"
+    r"(?:[两三二四几个项者种的各]|选项|答案|说法|内容|标题|表述){0,4}"
     r"(?:都|均|皆|全|无一|没有)"
     r"|^(?:全部?都?|都|均)(?:不|是|对|正确|错)\w{0,3}\W?$|^同上"
     rf"|选项 ?{_NAMED}|{_NAMED} ?选?项(?!目)|(?i:options?|choices?|answers?) \(?{_NAMED}"
