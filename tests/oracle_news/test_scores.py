@@ -71,7 +71,7 @@ def test_later_articles_and_row_order_never_change_a_result(news, later, asked, 
 
 
 def test_a_negative_mean_idf_gives_negative_scores():
-    news = [(START, "ferry"), (START, "ferry ferry"), (START, "ferry port"), (START, "port ferry port")]
+    news = [(START, "ferry " * ferries + "port " * ports) for ferries in range(1, 33) for ports in range(16)]
     [row] = check_against_rank_bm25(news, [(date(2024, 2, 1), "ferry")], date.max)
     assert max(row["retrieved_news"]["score"]) < 0
 

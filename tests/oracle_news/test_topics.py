@@ -2,7 +2,9 @@ import random
 from datetime import date
 
 import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
 
+from newseval.benchmarks.daily_oracle import clusters
 from newseval.benchmarks.daily_oracle.news import Article, load_articles
 from newseval.benchmarks.daily_oracle.topics import select_articles, selected_file, write_topics
 from newseval.errors import UserError
@@ -106,3 +108,11 @@ def test_a_story_planted_in_the_chinese_feed_is_its_only_topic(config, shared):
     feed = load_articles(shared / "data/news/xinwen_lianbo_2024.csv")
     chosen = select_articles(config, feed + planted, date(2024, 1, 1), date(2024, 3, 31), "selected")
     assert summary(each for day in chosen.values() for each in day if each.topic_size) == [("planted", 4)]
+
+
+def test_merging_unshared_terms_changes_no_distance():
+    texts = [article.text for article in news(DAY, [3, 4], 5)]
+    vectors = TfidfVectorizer().fit_transform(texts)
+    merged = clusters._own_terms_merged(vectors)
+    assert merged.shape[1] < vectors.shape[1] / 3
+    assert (merged @ merged.T).toarray() == pytest.approx((vectors @ vectors.T).toarray())

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import BaseModel, NonNegativeFloat, PositiveFloat, PositiveInt
 
@@ -17,13 +17,9 @@ from ...settings import Settings
 from .language import Languages
 from .news import COLUMNS, Article, DateOrder, draw, fit_for_questions, load_articles
 
-if TYPE_CHECKING:
-    import numpy as np
-
 Selection = Literal["random", "selected"]
 
 _DAYS_NAMED = 10
-_DISTANCES_MB = 128
 
 
 class _Rules(BaseModel, frozen=True):
@@ -102,47 +98,13 @@ def _choose(articles: list[Article], how: Selection, rules: _Rules, seed: int) -
 
 
 def _hot_topics(articles: list[Article], rules: _Rules) -> list[Choice]:
-    """The most central article of each tight cluster, the largest cluster first."""
-    from .retrieval.tokens import tokens
+    # scikit-learn takes a second to load, and random selection does without it.
+    from .clusters import find_clusters
 
-    # Articles with no term at all would look alike, and form a topic.
-    worded = [(article, terms) for article in articles if (terms := tokens(article.text))]
-    if len(worded) < rules.min_samples:
-        return []
-    found = []
-    for members, similarities in _clusters([terms for _, terms in worded], rules):
-        distance = 1 - similarities.mean()
-        if distance <= rules.max_mean_distance:
-            central = worded[members[similarities.argmax()]][0]
-            found.append((distance, Choice(central, len(members))))
-    return [choice for _, choice in sorted(found, key=lambda each: (-each[1].topic_size, each[0]))]
-
-
-def _clusters(texts: list[list[str]], rules: _Rules) -> Iterable[tuple[np.ndarray, np.ndarray]]:
-    """Each cluster's members, and each member's mean cosine similarity to the others."""
-    import numpy as np
-    from sklearn import config_context
-    from sklearn.cluster import DBSCAN
-    from sklearn.decomposition import PCA
-    from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.preprocessing import normalize
-
-    vectors = TfidfVectorizer(analyzer=iter).fit_transform(texts)
-    if len(texts) >= rules.dimensions and (vectors.max(axis=0) != vectors.min(axis=0)).nnz:
-        if min(vectors.shape) > rules.dimensions:
-            # This solver keeps the matrix sparse; dense, a busy Chinese day would take many gigabytes.
-            vectors = PCA(rules.dimensions, svd_solver="arpack", random_state=0).fit_transform(vectors)
-        else:
-            vectors = PCA(svd_solver="full").fit_transform(vectors.toarray())
-    vectors = normalize(vectors)
-    with config_context(working_memory=_DISTANCES_MB):
-        labels = DBSCAN(rules.eps, min_samples=rules.min_samples, metric="cosine").fit_predict(vectors)
-    for label in range(labels.max() + 1):
-        members = np.flatnonzero(labels == label)
-        total = np.asarray(vectors[members].sum(axis=0)).ravel()
-        to_others = (vectors[members] @ total - 1) / max(1, len(members) - 1)
-        # Rounded, so that the last bits of one machine's arithmetic do not settle a tie.
-        yield members, to_others.round(9)
+    found = find_clusters([each.text for each in articles], rules.dimensions, rules.eps, rules.min_samples)
+    tight = [cluster for cluster in found if cluster.mean_distance <= rules.max_mean_distance]
+    tight.sort(key=lambda cluster: (-cluster.size, cluster.mean_distance))
+    return [Choice(articles[cluster.centre], cluster.size) for cluster in tight]
 
 
 def _tell_shortfalls(
