@@ -45,6 +45,8 @@ class Codec:
         longest_first = sorted(self._special.values(), key=len, reverse=True)
         self._special_text = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
         self._allowed: dict[tuple[str, ...], tuple[int, ...]] = {}
+        if spec.thinking and "think" not in str(self._tokenizer.chat_template):
+            notice_once(f"{self._name} has no switch for thinking, so asking for it only raises the cap.")
 
     @property
     def vocabulary_size(self) -> int:

@@ -15,7 +15,7 @@ from ._weights import main_memory
 # How far ahead a batch leaves room to grow. Most replies end long before their cap.
 _EXPECTED_TOKENS = 256
 # Reading is broken off this often for a step, so that results keep coming.
-_PASSES_IN_A_WAVE = 8
+_PASSES_IN_A_WAVE = 4
 _SMALLEST_PASS = 64
 
 
@@ -37,7 +37,7 @@ class Limits:
         else:
             weights = model.get_memory_footprint()
             memory = min(max(2 * weights, 2**30), (main_memory() - weights) / 4)
-            rows, read = 128, 1024
+            rows, read = 128, 2048
         return cls(
             engine.max_num_seqs or rows, int(memory / token_bytes), engine.max_num_batched_tokens or read
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import sys
 from collections.abc import Iterator
@@ -48,6 +49,9 @@ def first_line(error: BaseException) -> str:
 @contextmanager
 def load_errors(name: str) -> Iterator[None]:
     """Keep the libraries off standard output, which is for results, and turn their faults into ours."""
+    collecting = gc.isenabled()
+    # The imports make a million objects and no garbage, and looking for some takes over a second.
+    gc.disable()
     try:
         with redirect_stdout(sys.stderr):
             from transformers.utils import logging
@@ -73,3 +77,6 @@ def load_errors(name: str) -> Iterator[None]:
             else "Check that its files are whole, and that transformers is new enough for it."
         )
         raise UserError(f"{name} cannot be loaded: {first_line(error)}. {remedy}") from None
+    finally:
+        if collecting:
+            gc.enable()

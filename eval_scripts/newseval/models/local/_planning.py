@@ -9,6 +9,8 @@ from ._jobs import Job
 
 # One more pass through the model takes about as long as reading this many tokens.
 _PASS_COST = 32
+# Tokens after a prefix are read about an eighth more slowly, since attention then needs a mask.
+_MASK_COST = 1 / 8
 _LARGEST_GROUP = 256
 
 
@@ -34,15 +36,17 @@ def plan(jobs: list[Job]) -> list[Group]:
     ordered = sorted(jobs, key=lambda job: job.prompt)
     common = [_common(first, second) for first, second in pairwise(ordered)]
     # For the first `end` prompts: the tokens saved, where the last run starts, and its prefix length.
-    best = [(0, 0, 0)]
+    best = [(0.0, 0, 0)]
     for end in range(1, len(ordered) + 1):
         choice = (best[-1][0], end - 1, 0)
-        shared = len(ordered[end - 1].prompt)
+        shared = total = len(ordered[end - 1].prompt)
         for start in range(end - 2, max(end - _LARGEST_GROUP, 0) - 1, -1):
             shared = min(shared, common[start])
             if not shared:
                 break
-            saved = best[start][0] + shared * (end - start - 1) - _PASS_COST
+            total += len(ordered[start].prompt)
+            rest = total - shared * (end - start)
+            saved = best[start][0] + shared * (end - start - 1) - _PASS_COST - rest * _MASK_COST
             if saved > choice[0]:
                 choice = (saved, start, shared)
         best.append(choice)

@@ -115,10 +115,12 @@ class Network:
             for buffer, part in zip(buffers, known, strict=True):
                 buffer[:, :, :used] = part
         padded = [row + [0] * (width - len(row)) for row in rows]
-        for start in range(0, width, chunk):
-            self.forward(
-                states, used + start, [row[start : start + chunk] for row in padded], [0] * len(rows)
-            )
+        start = 0
+        while start < width:
+            # Only a first pass can skip the masked half of attention. Short passes waste less of it.
+            end = start + (max(chunk // 4, 1) if used + start else chunk)
+            self.forward(states, used + start, [row[start:end] for row in padded], [0] * len(rows))
+            start = end
         return states
 
 

@@ -19,6 +19,16 @@ from ._checkpoint import Checkpoint
 from ._loading import first_line, require, too_big
 
 
+class _FewRowsLinear(torch.nn.Linear):
+    """With a few rows, MKL is up to twice as fast when the weights are the left factor."""
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        if not 1 < inputs.numel() // self.in_features <= 48:
+            return super().forward(inputs)
+        outputs = (self.weight @ inputs.reshape(-1, self.in_features).T).T.contiguous()
+        return (outputs if self.bias is None else outputs + self.bias).view(*inputs.shape[:-1], -1)
+
+
 def _device() -> str:
     if torch.cuda.is_available():
         return "cuda"
@@ -84,6 +94,10 @@ def load_network(checkpoint: Checkpoint, engine: Engine, dtype: str | None, voca
         notice(f"{name} does not fit on the GPUs. Part of it stays in main memory, which is much slower.")
     if checkpoint.adapter:
         network = _with_adapter(network, checkpoint.adapter.folder, name, vocabulary_size)
+    if (device, dtype) == ("cpu", "float32") and torch.backends.mkl.is_available():
+        for module in network.modules():
+            if type(module) is torch.nn.Linear:
+                module.__class__ = _FewRowsLinear
     return (network.to(device) if device == "mps" else network).eval()
 
 

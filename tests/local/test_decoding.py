@@ -1,0 +1,236 @@
+"""Batching, sharing and running out of memory must never change what a model says."""
+
+import gc
+import weakref
+from collections import Counter
+from dataclasses import replace
+from threading import Event
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from local import tiny
+from newseval.errors import UserError
+from newseval.models.base import Request, Sampling
+from newseval.models.local._jobs import Job
+from newseval.models.local._planning import plan
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.model
+
+NO_GROUPS = {"num_key_value_heads": None, "intermediate_size": None}
+EXPERTS = {"num_experts": 2, "num_experts_per_tok": 1, "moe_intermediate_size": 32}
+CONTINUOUS = {
+    "llama": {},
+    "qwen3": {"head_dim": 16},
+    "qwen3_moe": EXPERTS,
+    "gpt2": NO_GROUPS,
+    "mistral": {"sliding_window": 24},
+    "gemma3_text": {
+        "head_dim": 16,
+        "sliding_window": 24,
+        "layer_types": ["sliding_attention", "full_attention"],
+    },
+    "phi3": {},
+    "glm4": {"head_dim": 16},
+}
+FIXED = {
+    "bloom": NO_GROUPS,
+    "lfm2": {"layer_types": ["conv", "full_attention"]},
+    "qwen3_next": {
+        **EXPERTS,
+        "head_dim": 16,
+        "layer_types": ["linear_attention", "full_attention"],
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 2,
+        "linear_key_head_dim": 16,
+        "linear_value_head_dim": 16,
+    },
+}
+
+
+@pytest.fixture
+def passes():
+    """The shape of the ids in each pass through any model. Set `passes.check` to interfere."""
+
+    class Passes(list):
+        check = staticmethod(lambda rows, columns: None)
+
+    def record(module, inputs):
+        if isinstance(module, torch.nn.Embedding):
+            seen.check(*inputs[0].shape)
+            seen.append(tuple(inputs[0].shape))
+
+    seen = Passes()
+    with torch.nn.modules.module.register_module_forward_pre_hook(record):
+        yield seen
+
+
+@pytest.mark.parametrize("kind", [*CONTINUOUS, *FIXED])
+def test_batches_say_what_one_prompt_at_a_time_says(kind, tmp_path):
+    from transformers import AutoModelForCausalLM
+
+    from newseval.models.local._pool import Network
+
+    folder = tiny.build(tmp_path, kind, tie_word_embeddings=False, **(CONTINUOUS | FIXED)[kind])
+    requests = tiny.mixed_requests()
+    expected = tiny.one_at_a_time(folder, requests)
+    assert len(set(expected)) > 8
+    assert tiny.texts(tiny.model(folder), requests) == expected
+    assert tiny.texts(tiny.model(folder, max_num_seqs=3, max_num_batched_tokens=70), requests) == expected
+    assert bool(Network.of(AutoModelForCausalLM.from_pretrained(folder))) == (kind in CONTINUOUS)
+
+
+def test_replies_that_outgrow_the_memory_wait_their_turn(llama, monkeypatch, passes):
+    from newseval.models.local import _limits
+
+    requests = [Request(f"{n}", Sampling(max_new_tokens=150), raw=True) for n in range(12)]
+    expected = tiny.ask(tiny.model(llama), requests)
+    assert max(result.output_tokens for result in expected) > 100
+    monkeypatch.setattr(_limits, "_EXPECTED_TOKENS", 1)
+    monkeypatch.setattr(_limits.Limits, "of", lambda *args: _limits.Limits(rows=12, held=200, read=512))
+    passes.clear()
+    assert tiny.ask(tiny.model(llama), requests) == expected
+    assert (12, 1) in passes
+    assert any(columns > 10 for _, columns in passes), "no reply was read again"
+
+
+def test_finished_sequences_cost_nothing(llama, passes):
+    results = tiny.ask(tiny.model(llama), tiny.mixed_requests())
+    steps = sum(rows for rows, columns in passes[1:] if columns == 1)
+    assert steps == sum(result.output_tokens for result in results)
+
+
+def test_a_shared_rubric_is_read_once(llama, passes):
+    requests = [Request("Judge this. " * 40 + f"Answer {n}", allowed=("1", "2", "3")) for n in range(20)]
+    results = tiny.ask(tiny.model(llama), requests)
+    assert sum(rows * columns for rows, columns in passes) < 2 * results[0].input_tokens
+
+
+@pytest.mark.parametrize("kind", ["llama", "lfm2"])
+def test_out_of_memory_halves_the_batch_and_goes_on(kind, tmp_path, passes, capsys):
+    folder = tiny.build(tmp_path, kind, **(CONTINUOUS | FIXED)[kind])
+    requests = tiny.mixed_requests(temperature=1.0)
+    expected = tiny.ask(tiny.model(folder), requests)
+
+    def small_memory(rows, columns):
+        if rows > 3:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+
+    passes.check = small_memory
+    assert tiny.ask(tiny.model(folder), requests) == expected
+    assert capsys.readouterr().err.count("smaller batches") == 1
+
+
+def test_a_prompt_that_never_fits_fails_alone(llama, passes):
+    def small_memory(rows, columns):
+        if columns > 30:
+            torch.empty(2**60, dtype=torch.uint8)
+
+    passes.check = small_memory
+    short = Sampling(max_new_tokens=3)
+    results = tiny.ask(
+        tiny.model(llama), [Request("a", short), Request("b" * 300, short), Request("c", short)]
+    )
+    assert [result.outcome == "failed" for result in results] == [False, True, False]
+    assert "out of memory" in results[1].cause
+
+
+@pytest.mark.parametrize("cuts", [{}, {"top_k": 20, "top_p": 0.9}, {"top_p": 0.9}])
+def test_a_draw_depends_on_seed_prompt_and_sample_alone(llama, cuts):
+    requests = tiny.mixed_requests(temperature=1.5, **cuts)
+    model = tiny.model(llama)
+    drawn = tiny.texts(model, requests)
+    assert tiny.texts(tiny.model(llama, max_num_seqs=2), requests[:4:-1]) == drawn[:4:-1]
+    assert tiny.texts(model, tiny.mixed_requests(temperature=1.5, seed=0, **cuts)) == drawn
+    assert tiny.texts(model, tiny.mixed_requests(temperature=1.5, seed=1, **cuts)) != drawn
+    assert tiny.texts(model, [replace(request, sample=1) for request in requests]) != drawn
+
+
+def test_each_request_keeps_its_own_settings(llama):
+    greedy, hot = tiny.mixed_requests(), tiny.mixed_requests(temperature=2.0)
+    model = tiny.model(llama)
+    assert tiny.texts(model, greedy + hot) == tiny.texts(model, greedy) + tiny.texts(model, hot)
+
+
+@pytest.mark.parametrize(
+    ("settings", "weights"),
+    [
+        ({"temperature": 1}, [1, 4, 2, 3]),
+        ({"temperature": 0.5}, [1, 16, 4, 9]),
+        ({"temperature": 1, "top_k": 3}, [0, 4, 2, 3]),
+        ({"temperature": 1, "top_p": 0.6}, [0, 4, 0, 3]),
+        ({"temperature": 1, "top_k": 2, "top_p": 0.55}, [0, 1, 0, 0]),
+        ({"temperature": 1, "allowed": (0, 2)}, [1, 0, 2, 0]),
+    ],
+)
+def test_draws_follow_the_distribution(settings, weights):
+    from newseval.models.local._sampling import Draft, choose
+
+    drafts = [Draft(Job(n, [0], 1, seed=n, **settings)) for n in range(4000)]
+    seen = Counter(choose(torch.tensor([1.0, 4, 2, 3]).log().expand(4000, 4), drafts))
+    assert set(seen) == {token for token, weight in enumerate(weights) if weight}
+    assert [seen[token] / 4000 for token in range(4)] == pytest.approx(
+        [w / sum(weights) for w in weights], abs=0.025
+    )
+
+
+def test_a_nucleus_may_be_wider_than_the_shortcut():
+    from newseval.models.local._sampling import Draft, choose
+
+    drafts = [Draft(Job(n, [0], 1, temperature=1, top_p=0.5, seed=n)) for n in range(200)]
+    assert 1500 < max(choose(torch.linspace(0, -0.01, 4000).expand(200, -1), drafts)) < 2000
+
+
+@given(st.lists(st.tuples(st.lists(st.integers(0, 2), max_size=3), st.lists(st.integers(0, 3), min_size=1))))
+def test_a_plan_holds_each_job_once_under_a_true_prefix(parts):
+    jobs = [
+        Job(n, [token for token in opening for _ in range(30)] + rest, 1)
+        for n, (opening, rest) in enumerate(parts)
+    ]
+    groups = plan(jobs)
+    assert sorted(job.index for group in groups for job in group.jobs) == list(range(len(jobs)))
+    assert all(job.prompt[:-1][: len(group.prefix)] == group.prefix for group in groups for job in group.jobs)
+
+
+def test_a_short_opening_of_long_prompts_is_not_worth_sharing():
+    assert [group.prefix for group in plan([Job(n, [0] * 25 + [n] * 1500, 1) for n in range(1, 9)])] == [[]]
+
+
+def test_results_come_as_they_finish_and_stop_ends_the_work(llama):
+    stop, seen = Event(), []
+    requests = [Request("a", Sampling(max_new_tokens=cap)) for cap in (900, 1, 900)]
+    for index, _ in tiny.model(llama).generate(requests, stop):
+        seen.append(index)
+        stop.set()
+    assert seen == [1]
+
+
+@pytest.mark.parametrize("finish", [list, lambda results: results.close()])
+def test_the_weights_are_freed_when_the_generator_ends(llama, finish):
+    layers = []
+    hook = torch.nn.modules.module.register_module_forward_pre_hook
+    gc.disable()
+    try:
+        with hook(lambda module, _: layers.append(weakref.ref(module))):
+            model = tiny.model(llama)
+            results = model.generate(tiny.mixed_requests(), Event())
+            next(results)
+            layers = [layer for layer in layers if isinstance(layer(), torch.nn.Linear)]
+            finish(results)
+        assert layers and not any(layer() for layer in layers)
+    finally:
+        gc.enable()
+
+
+def test_a_diverged_checkpoint_is_not_scored(own_llama):
+    from safetensors.torch import load, save_file
+
+    weights = load((own_llama / "model.safetensors").read_bytes())
+    save_file(
+        weights | {"model.norm.weight": weights["model.norm.weight"] * torch.nan},
+        own_llama / "model.safetensors",
+    )
+    with pytest.raises(UserError, match="not finite"):
+        tiny.ask(tiny.model(own_llama), [Request("a")])

@@ -1,0 +1,127 @@
+"""Hub models, against a hub on loopback that can refuse, fail and hang."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from support import SCRIPTS
+
+pytestmark = pytest.mark.model
+
+# The hub's client reads its settings once, at import, so each look-up is a process.
+LOOK_UP = """
+import sys
+from newseval.errors import UserError
+from newseval.models.base import ModelSpec
+from newseval.models.local import _sources, open_local
+
+_sources._HUB_SECONDS = 2
+model = open_local("desk/tiny", ModelSpec(""))
+try:
+    print(model.identity())
+    if sys.argv[1:]:
+        model._checkpoint.fetch_settings()
+        model._checkpoint.fetch_weights()
+except UserError as error:
+    print(type(error).__name__, error)
+"""
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub, name = self.server, self.path.rpartition("/")[2]
+        hub.asked.append(name)
+        if hub.fault == "hang":
+            return hub.closing.wait()
+        status, headers = (hub.fault, {}) if isinstance(hub.fault, int) else (200, {})
+        if self.path.startswith("/api/"):
+            names = [*hub.files, "pytorch_model.bin", "onnx/model.onnx"]
+            listing = {
+                "id": "desk/tiny",
+                "sha": hub.commit,
+                "siblings": [{"rfilename": name} for name in names],
+            }
+            body = json.dumps(listing).encode()
+        elif hub.fault == "gated":
+            status, headers, body = 401, {"X-Error-Code": "GatedRepo"}, b""
+        else:
+            body = hub.files[name]
+            headers = {"ETag": hashlib.sha1(body).hexdigest(), "X-Repo-Commit": hub.commit}
+        self.send_response(status)
+        for header, value in {**headers, "Content-Length": len(body)}.items():
+            self.send_header(header, str(value))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def hub(llama, tmp_path):
+    def look_up(*download, **env):
+        url = f"http://127.0.0.1:{server.server_port}"
+        ours = {"HF_ENDPOINT": url, "HF_HOME": str(tmp_path), "HF_HUB_ETAG_TIMEOUT": "100000", **env}
+        others = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+        command = [sys.executable, "-c", LOOK_UP, *download]
+        return subprocess.check_output(command, cwd=SCRIPTS, env=others | ours, text=True, timeout=60)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.files = {path.name: path.read_bytes() for path in llama.iterdir()}
+        server.commit, server.fault, server.asked = "a" * 40, None, []
+        server.closing, server.look_up = threading.Event(), look_up
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.closing.set()
+        server.shutdown()
+
+
+def test_identity_needs_no_weights_and_survives_their_download(hub):
+    before = hub.look_up()
+    assert before.startswith("local:")
+    assert "model.safetensors" not in hub.asked
+    assert hub.look_up("download") == hub.look_up() == before
+    assert "model.safetensors" in hub.asked
+    assert not {"pytorch_model.bin", "model.onnx"} & set(hub.asked)
+
+
+def test_a_cached_model_works_whatever_the_hub_does(hub):
+    known = hub.look_up("download")
+    assert hub.look_up("download", HF_HUB_OFFLINE="1") == known
+    for hub.fault in ("hang", 503, 404):
+        assert hub.look_up("download") == known
+
+
+def test_a_new_commit_is_noticed_and_offline_the_whole_copy_is_used(hub):
+    old = hub.look_up("download")
+    hub.commit = "b" * 40
+    new = hub.look_up()
+    assert new != old
+    assert hub.look_up(HF_HUB_OFFLINE="1") == old
+    hub.look_up("download")
+    assert hub.look_up(HF_HUB_OFFLINE="1") == new
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "words"),
+    [
+        (404, "ModelUnavailable", "Check the spelling"),
+        (403, "ModelUnavailable", "HTTP 403"),
+        ("gated", "ModelUnavailable", "Accept its terms"),
+        (503, "UserError", "cannot be reached"),
+        ("hang", "UserError", "HF_ENDPOINT"),
+    ],
+)
+def test_only_a_definite_refusal_lets_the_next_model_be_tried(hub, fault, error, words):
+    hub.fault = fault
+    said = hub.look_up()
+    assert said.startswith(f"{error} desk/tiny") and words in said

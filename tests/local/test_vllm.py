@@ -1,0 +1,96 @@
+"""Real vLLM. Each start takes a while, so a test asks for several things at once."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from threading import Event
+
+import psutil
+import pytest
+
+from local import tiny
+from newseval.errors import Unfinished, UserError
+from newseval.models.base import Request, Sampling
+from newseval.models.local import _vllm, vllm_usable
+
+pytestmark = [
+    pytest.mark.vllm,
+    pytest.mark.skipif(not vllm_usable(), reason="vLLM is not installed, or has no device"),
+]
+
+GPT2 = "distilbert/distilgpt2"
+
+
+def on_vllm(name, **engine):
+    # float32, so that the text can be compared with that of transformers.
+    return tiny.model(
+        name, **{"vllm": True, "dtype": "float32", "vllm_args": {"enforce_eager": True}, **engine}
+    )
+
+
+def test_one_engine_serves_every_kind_of_request_and_can_be_started_again(llama, capfd):
+    greedy, sampled = tiny.mixed_requests(), tiny.mixed_requests(temperature=1.5, top_k=20, top_p=0.9)
+    held = [Request(f"{n} words " * n, allowed=("1", "2", "3")) for n in range(6)]
+    certain = [*greedy, *held, Request("x" * 2000), Request("x" * 1000)]
+    model = on_vllm(llama)
+    results = tiny.ask(model, certain + sampled)
+    assert results[: len(certain)] == tiny.ask(tiny.model(llama, dtype="float32"), certain)
+    drawn = [result.text for result in results[len(certain) :]]
+    assert drawn != [result.text for result in results[: len(greedy)]]
+
+    again = tiny.texts(model, [*sampled[:4:-1], replace(sampled[2], sample=1)])
+    assert again[:-1] == drawn[:4:-1]
+    assert again[-1] != drawn[2]
+    assert capfd.readouterr().out == ""
+    assert not tiny.workers(psutil.Process())
+
+
+def test_end_tokens_and_a_window_sized_to_the_job(tmp_path, capsys):
+    folder = tiny.parrot(tmp_path / "model", ["a", "<end>", "b", "</s>"])
+    tiny.edit_json(folder / "config.json", max_position_embeddings=131072)
+    (result,) = tiny.ask(on_vllm(folder), [Request("Hi", Sampling(max_new_tokens=2000))])
+    assert (result.outcome, result.text) == ("ok", "a")
+    assert "a window of 2,048 tokens" in capsys.readouterr().err
+
+
+def test_two_workers_say_what_one_says_and_what_transformers_says(monkeypatch):
+    if len(_vllm._devices() or "no GPU needed") < 2:
+        pytest.skip("there is one GPU")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    openings = ["The city council voted", "Heavy rain fell on", "In a statement, the minister said that"]
+    requests = [Request(opening, Sampling(max_new_tokens=16)) for opening in openings]
+    expected = tiny.texts(tiny.model(GPT2, dtype="float32"), requests)
+    assert all(text.strip() for text in expected)
+    assert tiny.texts(on_vllm(GPT2), requests) == expected
+    assert tiny.texts(on_vllm(GPT2, tensor_parallel_size=2), requests) == expected
+
+
+def test_an_adapter_changes_the_answers_and_retraining_it_is_noticed(llama, tmp_path):
+    requests, seen = tiny.mixed_requests(6), []
+    plain = tiny.texts(on_vllm(llama, dtype="auto"), requests)
+    for seed, rank in ((1, 4), (2, 24)):
+        model = on_vllm(tiny.train_adapter(tmp_path, llama, seed, rank), dtype="auto")
+        answers = tiny.texts(model, requests)
+        assert answers != plain
+        assert all(model.identity() != known and answers != said for known, said in seen)
+        seen.append((model.identity(), answers))
+
+
+def test_an_engine_that_dies_is_reported_and_leaves_nothing(llama):
+    results = on_vllm(llama).generate(
+        [Request("a", Sampling(max_new_tokens=cap)) for cap in (1, 1000)], Event()
+    )
+    assert next(results)[0] == 0
+    workers = tiny.workers(psutil.Process())
+    workers[0].kill()
+    with pytest.raises(Unfinished, match="same command goes on"):
+        next(results)
+    assert not tiny.alive(workers)
+
+
+def test_a_wrong_name_in_vllm_args_is_explained_and_the_log_is_kept(llama):
+    with pytest.raises(UserError, match=r"swap_spaces.*Check the names in --vllm_args") as raised:
+        tiny.ask(on_vllm(llama, vllm_args={"swap_spaces": 4}), [Request("a")])
+    log = Path(re.search(r"log is (.*)\.$", str(raised.value))[1])
+    assert "Traceback" in log.read_text()
+    log.unlink()
