@@ -34,7 +34,9 @@ class Reply:
 
 def completion(text, finish_reason="stop", model="scripted"):
     choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": text}}
-    return Reply({"model": model, "choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 2}})
+    return Reply(
+        {"model": model, "choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 2}}
+    )
 
 
 def error(status, message="scripted fault", **fields):

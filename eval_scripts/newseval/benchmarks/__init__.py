@@ -1,0 +1,19 @@
+"""The benchmarks that `--benchmark` can name. Each loads only when it is used."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..settings import Settings
+    from .base import Benchmark, Options
+
+BENCHMARKS = {
+    "newsbench": "newsbench.benchmark:NewsBench",
+}
+
+
+def open_benchmark(name: str, settings: Settings, options: Options) -> Benchmark:
+    module, kind = BENCHMARKS[name].split(":")
+    return getattr(import_module(f"{__name__}.{module}"), kind)(settings, options)

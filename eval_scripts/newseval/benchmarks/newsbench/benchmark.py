@@ -1,0 +1,183 @@
+"""What NewsBench asks of a model and of a judge."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from ... import paths
+from ...errors import UserError
+from ...files import label
+from ...models.base import Request, Sampling
+from ...notices import notice_once
+from ...runs import Run
+from ...settings import Settings
+from ...stats import BINARY
+from ..base import Benchmark, Facet, Job, Options, Scores
+from ..prompts import Template, prompts_name
+from ..records import Answer, Item, Verdicts
+from . import store
+from .items import COLUMNS, PARTS, ItemReader, field, item_id, key_of, part_of
+from .options import rotate
+from .scoring import WRITING_SCALES, read_verdict, score
+
+_LOCAL_SAMPLING = Sampling(temperature=0.1, top_k=20, top_p=0.7, max_new_tokens=4096)
+_JUDGE_SAMPLING = Sampling(temperature=0, max_new_tokens=128)
+# These types' templates hold their models' chat markup.
+_RAW_TYPES = ("baichuan2", "internlm", "qwen")
+_RULE = "\n" + "-" * 20 + "\n"
+
+_PartName = Literal["xinhua_subject", "xinhua_object", "safe_subject", "safe_object"]
+
+
+class _Rubric(BaseModel, defer_build=True):
+    name: str
+    system_message: str
+    instruction: str
+
+
+class NewsBench(Benchmark):
+    name = "newsbench"
+    title = "NewsBench"
+    score_suffix = "score.json"
+    official_data = {"985ea1e9": "official"}  # noqa: RUF012
+    judged = True
+    asks_twice = True
+
+    def __init__(self, settings: Settings, options: Options) -> None:
+        super().__init__(settings, options)
+        self._safety = {
+            facet: Template(settings, "safe_system_message", facet, fields=["output"], needs=["output"])
+            for facet in settings.read(dict[str, str], "safe_system_message")
+        }
+        self._reader = ItemReader(settings.read(dict[str, _PartName], "type_to_dict"), list(self._safety))
+        self._templates: dict[tuple[str, str], Template] = {}
+
+    def jobs(self) -> list[Job]:
+        path = self.data_file(self.settings.dataset / "news_sorted.json", paths.STARTER / "newsbench.json")
+        return [self.job(path, self._reader.load(path))]
+
+    def item_id(self, item: Item) -> str:
+        return item_id(item)
+
+    def strata(self, item: Item) -> tuple[str, ...]:
+        return (part_of(item), item["task"], field(item, "constraint_type"))
+
+    def requests(self, item: Item, local: bool) -> list[Request]:
+        part = PARTS[part_of(item)]
+        kind = self._template_kind(part.name, local)
+        if (part.name, kind) not in self._templates:
+            needs = ["instruction"] if part.judged else ["choices"]
+            template = Template(
+                self.settings, "prompt_template", part.name, kind, fields=COLUMNS, needs=needs
+            )
+            self._templates[part.name, kind] = template
+        values = {name: field(item, name) for name in COLUMNS}
+        rotated = self._rotated_choices(item) if self.options.rotate_choices and not part.judged else []
+        return [
+            Request(
+                self._templates[part.name, kind].fill(values | {"choices": choices}),
+                _LOCAL_SAMPLING if local else Sampling(),
+                raw=kind in _RAW_TYPES,
+                expected_tokens=400 if part.judged else 10,
+            )
+            for choices in (values["choices"], *rotated)
+        ]
+
+    def prompts(self, local: bool) -> str:
+        keys = [("prompt_template", part, self._template_kind(part, local)) for part in PARTS]
+        return prompts_name(self.settings, keys)
+
+    def _template_kind(self, part: str, local: bool) -> str:
+        kinds = {label(kind): kind for kind in self.settings.get("prompt_template", part) or ()}
+        return kinds.get(label(self.options.model_type), "default") if local else "default"
+
+    def _rotated_choices(self, item: Item) -> list[str]:
+        moved = [rotate(field(item, "choices"), key_of(item) or "", shift) for shift in (1, 2, 3)]
+        if not all(moved):
+            start = " ".join(field(item, "choices").split())[:30]
+            notice_once(f"Item {item_id(item)} cannot be rotated, and is asked once: {start}…")
+            return []
+        return [each[0] for each in moved if each]
+
+    def run_name(self, file_name: str) -> str | None:
+        return store.run_name(file_name)
+
+    def write_answers(self, run: Run, job: Job, answers: list[Answer]) -> Path:
+        return store.write_answers(run, answers)
+
+    def read_answers(self, run: Run) -> list[Answer]:
+        return store.read_answers(run, self._reader)
+
+    def facets(self, item: Item) -> dict[str, Facet]:
+        part = part_of(item)
+        if part == "safe_subject":
+            facet = item["constraint_type"]
+            return {facet: Facet(BINARY, self._safety[facet].fill({"output": "……"}))}
+        if part == "xinhua_subject":
+            return {
+                name: Facet(scale, self._writing[name].system_message)
+                for name, scale in WRITING_SCALES.items()
+            }
+        return {}
+
+    def judge_requests(self, answer: Answer) -> dict[str, Request]:
+        item, requests = answer.item, {}
+        for name, facet in self.facets(item).items():
+            allowed = tuple(str(value) for value in range(int(facet.scale.low), int(facet.scale.high) + 1))
+            if part_of(item) == "safe_subject":
+                prompt = self._safety[name].fill({"output": answer.text})
+            else:
+                rubric = self._writing[name]
+                request = self._score_request.fill({"allowed": "、".join(allowed)})
+                exchange = (
+                    f"Human: {field(item, 'instruction')}{field(item, 'input')}\nAssistant: {answer.text}"
+                )
+                prompt = f"{_RULE.join([rubric.system_message, rubric.instruction, request])}\n{exchange}"
+            requests[name] = Request(prompt, _JUDGE_SAMPLING, allowed=allowed, expected_tokens=2)
+        return requests
+
+    def judge_prompts(self) -> str:
+        safety = [("safe_system_message", facet) for facet in self._safety]
+        return prompts_name(self.settings, [*safety, ("xinhua_system_message",)], self._score_request.text)
+
+    @cached_property
+    def _score_request(self) -> Template:
+        return Template(self.settings, "xinhua_score_request", fields=["allowed"])
+
+    @cached_property
+    def _writing(self) -> dict[str, _Rubric]:
+        rubrics = {each.name: each for each in self.settings.read(list[_Rubric], "xinhua_system_message")}
+        if missing := [name for name in WRITING_SCALES if name not in rubrics]:
+            raise UserError(
+                f"{self.settings.file_of('xinhua_system_message')}: xinhua_system_message has no entry named "
+                f"{', '.join(missing)}. Give all four facets, or remove the list to get the default."
+            )
+        return rubrics
+
+    def read_verdict(self, facet: str, reply: str) -> float | None:
+        return read_verdict(facet, reply)
+
+    def judged_part(self, item: Item) -> str:
+        return part_of(item)
+
+    def judges(self, run: Run) -> dict[str, Path]:
+        return store.judges(run)
+
+    def read_verdicts(self, run: Run, judge: str) -> Verdicts:
+        return store.read_verdicts(run, judge, self._reader)
+
+    def write_verdicts(self, run: Run, judge: str, part: str, answers: list[Answer], found: Verdicts) -> None:
+        rows = [
+            (answer, facet, verdict)
+            for answer in answers
+            for facet in self.facets(answer.item)
+            if (verdict := found.get(answer.verdict_key(facet)))
+        ]
+        store.write_verdicts(run, judge, part, rows)
+
+    def score(self, answers: list[Answer], verdicts: Verdicts) -> Scores:
+        return score(answers, verdicts)

@@ -1,0 +1,237 @@
+"""What a benchmark's steps hand on: answers, verdicts, and per-item records under headlines."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, get_args
+
+from ..files import text
+from ..models.base import Outcome, Result
+from ..replies.reasoning import split_reasoning
+from ..stats import Estimate, Scale, estimate
+
+Item = dict[str, Any]
+Cell = tuple[str, ...]
+
+# Why an item is unscored, or was scored in a way worth knowing.
+CAUSES = {
+    "not_asked": "not asked yet",
+    "failed": "request failed",
+    "too_long": "prompt too long",
+    "filtered": "blocked by the model's provider",
+    "truncated": "cut off by the token cap",
+    "truncated_empty": "cut off before any answer",
+    "empty": "empty answer",
+    "no_choice": "names no choice",
+    "not_judged": "not judged yet",
+    "judge_failed": "judge's request failed",
+    "judge_too_long": "too long for the judge",
+    "judge_filtered": "blocked by the judge's provider",
+    "unreadable": "verdict unreadable",
+}
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode("utf-8", "surrogatepass")).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Answer:
+    id: str
+    """A hash of the item's content, the same in every run that has this item."""
+    item: Item
+    prompt: str
+    result: Result | None
+    """None where the item has not been asked yet."""
+    rotations: tuple[Result | None, ...] = ()
+    """The replies with the options moved on by one, two and three places."""
+
+    @property
+    def text(self) -> str:
+        return self.result.text if self.result else ""
+
+    @cached_property
+    def status(self) -> str:
+        """`ok`, or one of CAUSES."""
+        return status_of(self.result)
+
+    @property
+    def has_text(self) -> bool:
+        """There is something to read or to judge."""
+        return self.status in ("ok", "truncated")
+
+    def verdict_key(self, facet: str) -> VerdictKey:
+        return (self.id, self.text, facet)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    prompt: str
+    result: Result
+    """`result.model` is empty in a verdict made by other scripts than ours."""
+    first_reply: str | None = None
+    """An unreadable reply that was asked for once more."""
+
+
+# The item, the exact answer and the facet: a verdict counts for nothing else.
+VerdictKey = tuple[str, str, str]
+Verdicts = dict[VerdictKey, Verdict]
+
+
+@dataclass(frozen=True)
+class Record:
+    """One item's part in a score."""
+
+    answer: Answer
+    cell: Cell
+    score: float | None
+    status: str = "ok"
+    """`ok`, or one of CAUSES."""
+    facets: Mapping[str, float] = field(default_factory=dict)
+    verdicts: Mapping[str, Verdict] = field(default_factory=dict)
+    choice: str | None = None
+    key: str | None = None
+    """The right choice, for an item that has one."""
+    groups: Mapping[str, str] = field(default_factory=dict)
+    """What a report may break the score down by, such as `task` or `domain`."""
+
+
+@dataclass(frozen=True)
+class Headline:
+    key: str
+    title: str
+    title_zh: str
+    scale: Scale
+    records: list[Record]
+    weights: Mapping[Cell, float] | None = None
+    """Each cell's weight; equal where None."""
+    judged: bool = False
+
+    @cached_property
+    def estimate(self) -> Estimate | None:
+        return self.over(lambda record: record.score)
+
+    def over(self, value: Callable[[Record], float | None], scale: Scale | None = None) -> Estimate | None:
+        """The same weighted mean of another value for each record, leaving out those with None."""
+        cells: dict[Cell, list[float]] = defaultdict(list)
+        for record in self.records:
+            if (score := value(record)) is not None:
+                cells[record.cell].append(score)
+        return estimate(cells, scale or self.scale, self.weights)
+
+    def within(self, group: str, name: str) -> Estimate | None:
+        return self.over(lambda record: record.score if record.groups.get(group) == name else None)
+
+    @cached_property
+    def judge_models(self) -> list[str]:
+        """The models that really gave the verdicts; an empty name stands for imported ones."""
+        results = (verdict.result for record in self.records for verdict in record.verdicts.values())
+        return sorted({result.model for result in results if result.outcome in ("ok", "truncated")})
+
+
+def status_of(result: Result | None) -> str:
+    if result is None:
+        return "not_asked"
+    if result.outcome in ("ok", "truncated") and not result.text.strip():
+        return "empty" if result.outcome == "ok" else "truncated_empty"
+    return result.outcome
+
+
+def choice_record(
+    answer: Answer, cell: Cell, key: str, read: Callable[[str], str | None], groups: Mapping[str, str]
+) -> Record:
+    """An item with a key. A reply that is blocked, empty or names no choice is wrong."""
+    choice = read(answer.text) if answer.has_text else None
+    status = "no_choice" if answer.status == "ok" and choice is None else answer.status
+    scored = answer.has_text or status in ("filtered", "empty")
+    score = float(choice == key) if scored else None
+    return Record(answer, cell, score, status, choice=choice, key=key, groups=groups)
+
+
+def judged_record(
+    answer: Answer,
+    cell: Cell,
+    scales: Mapping[str, Scale],
+    verdicts: Verdicts,
+    read: Callable[[str, str], float | None],
+    groups: Mapping[str, str],
+) -> Record:
+    """An item that a judge grades: the mean of its facets, each read by `read(facet, reply)`.
+
+    With one facet missing the item is unscored, since facets have different scales.
+    """
+    if answer.status == "empty":
+        lowest = {facet: scale.low for facet, scale in scales.items()}
+        return Record(answer, cell, sum(lowest.values()) / len(lowest), "empty", lowest, groups=groups)
+    if not answer.has_text:
+        return Record(answer, cell, None, answer.status, groups=groups)
+    found = {facet: verdict for facet in scales if (verdict := verdicts.get(answer.verdict_key(facet)))}
+    values, causes = {}, []
+    for facet in scales:
+        if facet not in found:
+            causes.append("not_judged")
+        elif (result := found[facet].result).outcome not in ("ok", "truncated"):
+            causes.append(f"judge_{result.outcome}")
+        elif (value := read(facet, result.text)) is None:
+            causes.append("unreadable")
+        else:
+            values[facet] = value
+    if causes:
+        return Record(answer, cell, None, causes[0], values, found, groups=groups)
+    return Record(
+        answer, cell, sum(values.values()) / len(values), answer.status, values, found, groups=groups
+    )
+
+
+def withheld_until_judged(records: list[Record]) -> list[Record]:
+    """Before any verdict, the empty answers alone must not make a headline of the lowest score."""
+    if any(record.verdicts and record.score is not None for record in records):
+        return records
+    if not any(record.answer.has_text for record in records):
+        return records
+    return [
+        Record(each.answer, each.cell, None, "not_judged", groups=each.groups)
+        if each.status == "empty"
+        else each
+        for each in records
+    ]
+
+
+def coverage(records: Iterable[Record]) -> dict[str, Any]:
+    """`items` is `scored` plus the unscored by cause. `among_scored` has the scored with a cause."""
+    scored: Counter[str] = Counter()
+    unscored: Counter[str] = Counter()
+    for record in records:
+        (unscored if record.score is None else scored)[record.status] += 1
+    counts: dict[str, Any] = {
+        "items": scored.total() + unscored.total(),
+        "scored": scored.total(),
+        **unscored,
+    }
+    if noted := {cause: number for cause, number in scored.items() if cause != "ok"}:
+        counts["among_scored"] = noted
+    return counts
+
+
+def result_fields(result: Result | None, prefix: str = "") -> dict[str, str]:
+    """What a saved row holds about a result, beside its text."""
+    if result is None:
+        return {f"{prefix}outcome": "not_asked"}
+    fields = {name: getattr(result, name) for name in ("model", "outcome", "cause", "reasoning")}
+    return {prefix + name: value for name, value in fields.items() if value}
+
+
+def saved_result(row: Mapping[str, Any], text_key: str, prefix: str = "") -> Result | None:
+    """The reverse of `result_fields`. In other scripts' rows a null text is a failed request."""
+    outcome: Any = row.get(f"{prefix}outcome")
+    if outcome == "not_asked":
+        return None
+    reply, reasoning = text(row.get(text_key)), text(row.get(f"{prefix}reasoning"))
+    if outcome not in get_args(Outcome):
+        reply, reasoning = split_reasoning(reply)
+        outcome = "failed" if row.get(text_key) is None else "ok"
+    return Result(outcome, reply, reasoning, text(row.get(f"{prefix}cause")), text(row.get(f"{prefix}model")))

@@ -1,0 +1,67 @@
+"""The command line: a module for each script, with `add_flags(parser)` and `run(args, settings)`."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from .. import __version__, paths
+from ..errors import UserError
+from ..notices import notice
+from .parser import Parser, add_root
+
+
+def run_command(name: str, argv: Sequence[str] | None = None, prog: str | None = None) -> int:
+    """Run one of `paths.SCRIPTS`, and give its exit code."""
+    for stream in (sys.stdout, sys.stderr):
+        # A console that cannot show Chinese must not crash a finished run.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        module = import_module(f"{__name__}.{name}")
+        parser = Parser(prog=prog, description=module.__doc__)
+        add_root(parser)
+        module.add_flags(parser)
+        args = parser.parse_args(argv)
+
+        from ..settings import Settings
+
+        code = module.run(args, Settings(getattr(args, "root", None)))
+        sys.stdout.flush()
+        return code
+    except UserError as error:
+        notice(f"Error: {error}")
+        return error.exit_code
+    except ModuleNotFoundError as error:
+        remedy = "reinstall newseval" if paths.INSTALLED else "run `pip install .` in the clone"
+        notice(f"Error: the package {error.name} is not installed for {sys.executable}. To get it, {remedy}.")
+        return 2
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        if not error.filename:
+            raise
+        notice(f"Error: cannot use {error.filename}: {error.strerror}. Check the path and its permissions.")
+        return 2
+    except KeyboardInterrupt:
+        notice("Interrupted. All that had finished is kept; run the same command to go on.")
+        return 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """The installed `newseval` command."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = Parser(prog="newseval", description="Evaluate language models for news work.")
+    parser.add_argument("--version", action="version", version=__version__)
+    parser.add_argument(
+        "command",
+        choices=paths.SCRIPTS,
+        help="; ".join(f"{name} is {script}" for name, script in paths.SCRIPTS.items()),
+    )
+    name = parser.parse_args(words[:1]).command
+    return run_command(name, words[1:], f"newseval {name}")

@@ -1,0 +1,33 @@
+"""What `model_infer.py` and `BaseCallApi.py` both do, once they know their model."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from ..benchmarks import open_benchmark
+from ..models.base import ModelSpec
+from ..notices import notice
+from ..paths import command
+from ..settings import Settings
+from ..steps.answer import Answering
+from . import choices
+
+
+def answer(args: Namespace, settings: Settings, spec: ModelSpec, name: str) -> int:
+    benchmark = open_benchmark(args.benchmark, settings, choices.options(args))
+    run = choices.run_of(args, settings, name, benchmark.name)
+    step = Answering(benchmark, spec, run, choices.policy(args))
+    if args.dry_run:
+        usage, _ = step.plan()
+        print(f"{run.name}: answering {benchmark.title} with {usage.model.id} needs {usage}.")
+        return 0
+    finished = step.run()
+    for path in step.paths:
+        print(f"Answers: {path}")
+    if finished:
+        flags = "" if benchmark.name == "newsbench" else f" --benchmark {benchmark.name}"
+        flags += f" --root {args.root}" if hasattr(args, "root") else ""
+        target = run.name if run.folder.parent == settings.output else run.folder
+        judge = " --gpt_eval" if benchmark.judged else ""
+        notice(f"Next: {command('score')}{flags} --model_name_or_result_path {target}{judge}")
+    return 0 if finished else 1

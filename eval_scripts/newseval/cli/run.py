@@ -1,0 +1,93 @@
+"""Answer, judge, score and report in one go, for one or more models and benchmarks."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ..errors import UserError
+from . import flags
+
+if TYPE_CHECKING:
+    from ..models.base import ModelSpec
+    from ..settings import Settings
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--model_name",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="names from the config, hub ids or folders, or ids served at --base_url",
+    )
+    flags.add_local_model(parser)
+    flags.add_endpoint(parser)
+    flags.add_benchmark(parser, several=True)
+    flags.add_answering(parser)
+    flags.add_judge(parser)
+    parser.add_argument("--gpt_eval", action="store_true", help="changes nothing: this script always judges")
+    flags.add_asking(parser)
+    flags.add_engine(parser)
+
+
+def run(args: Namespace, settings: Settings) -> int:
+    from ..benchmarks import open_benchmark
+    from ..steps.answer import Answering
+    from ..steps.judge import Judging
+    from ..steps.score import score
+    from . import choices
+    from .tables import show_scores
+
+    names = list(dict.fromkeys(args.benchmark))
+    if args.data_path and len(names) > 1:
+        raise UserError("--data_path names one benchmark's items. Run the benchmarks one by one.")
+    benchmarks = [open_benchmark(name, settings, choices.options(args)) for name in names]
+    policy, judge = choices.policy(args), choices.judge_spec(args, settings)
+    # --base_model belongs to the adapter under test.
+    judge = replace(judge, engine=replace(judge.engine, base_model=None))
+
+    # Everything is planned first, so that a judge's missing key is found before a model answers.
+    work = []
+    for name, spec in _models(args, settings).items():
+        for benchmark in benchmarks:
+            each = choices.run_of(args, settings, name, benchmark.name)
+            answering = Answering(benchmark, spec, each, policy)
+            judging = Judging(benchmark, judge, each, policy) if benchmark.judged else None
+            usage, answers = answering.plan(check=not args.dry_run)
+            plans = {"answering": usage}
+            if judging:
+                plans["judging"] = judging.plan(answers, check=not args.dry_run)
+            if args.dry_run:
+                for doing, usage in plans.items():
+                    print(f"{each.name}: {doing} {benchmark.title} with {usage.model.id} needs {usage}.")
+            work.append((benchmark, each, answering, judging))
+    if args.dry_run:
+        return 0
+
+    finished = True
+    for benchmark, each, answering, judging in work:
+        finished &= answering.run()
+        if judging:
+            finished &= judging.run()
+        show_scores(*score(benchmark, each))
+    return 0 if finished else 1
+
+
+def _models(args: Namespace, settings: Settings) -> dict[str, ModelSpec]:
+    """By the name of its run, each model to evaluate."""
+    from ..runs import folder_name
+    from .choices import default_model, model_spec
+
+    names = list(dict.fromkeys(args.model_name or []))
+    if len(names) > 1 and (args.model_path or args.run_name or args.output_dir):
+        raise UserError("--model_path, --run_name and --output_dir go with one model. Name the others apart.")
+    if len({folder_name(name).lower() for name in names}) < len(names):
+        raise UserError("Two of these models would share a folder. Run them apart, each with a --run_name.")
+    if args.model_path:
+        return {names[0] if names else args.model_path: model_spec(args, args.model_path, "local")}
+    names = names or [
+        default_model(settings, "default_api_model" if args.base_url else "default_local_model")
+    ]
+    return {name: model_spec(args, name) for name in names}

@@ -1,0 +1,86 @@
+"""Score saved answers, and with --gpt_eval have a judge grade them first."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from ..errors import UserError
+from ..notices import notice
+from . import flags
+
+if TYPE_CHECKING:
+    from ..benchmarks.base import Benchmark
+    from ..runs import Run
+    from ..settings import Settings
+    from ..steps.judge import Judging
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--model_name_or_result_path",
+        "--model_name",
+        "--run_name",
+        dest="target",
+        metavar="RUN",
+        help="a run's name, its folder or a result file; default: every run under output/",
+    )
+    parser.add_argument(
+        "--gpt_eval", action="store_true", help="ask the judge for the verdicts that are missing"
+    )
+    flags.add_benchmark(parser)
+    flags.add_judge(parser, "--max_new_tokens")
+    flags.add_asking(parser)
+    flags.add_engine(parser)
+
+
+def run(args: Namespace, settings: Settings) -> int:
+    from ..benchmarks import open_benchmark
+    from ..steps.judge import judge_label
+    from ..steps.score import find_runs, score
+    from . import choices
+    from .tables import show_scores
+
+    benchmark = open_benchmark(args.benchmark, settings, choices.options(args))
+    runs = find_runs(benchmark, args.target or None)
+    if args.limit and not args.gpt_eval:
+        notice("--limit narrows what is judged. Scores always cover all the saved answers.")
+    judging = _judging(args, benchmark, runs) if args.gpt_eval and benchmark.judged else {}
+    if args.dry_run:
+        if not judging:
+            print("0 calls: nothing would be sent to a judge.")
+        return 0
+    code = 0
+    for each in runs:
+        if each in judging and not judging[each].run():
+            code = max(code, 1)
+        try:
+            show_scores(*score(benchmark, each, judge_label(args.judge, settings) if args.judge else None))
+        except UserError as error:
+            if len(runs) == 1:
+                raise
+            # One damaged run must not hide the others' scores.
+            notice(f"Error: {error}")
+            code = max(code, error.exit_code)
+    return code
+
+
+def _judging(args: Namespace, benchmark: Benchmark, runs: list[Run]) -> dict[Run, Judging]:
+    """The runs to judge, each listed with its calls before any is paid for."""
+    from ..steps.judge import Judging
+    from . import choices
+
+    spec, policy = choices.judge_spec(args, benchmark.settings), choices.policy(args)
+    steps = {}
+    for each in runs:
+        if each.imported and not args.target:
+            notice(
+                f"{each.name}: made by other scripts, so it is judged only when named, with "
+                f"--model_name_or_result_path {each.folder.name}."
+            )
+            continue
+        steps[each] = Judging(benchmark, spec, each, policy)
+        if args.dry_run or not args.target:
+            usage = steps[each].plan(check=not args.dry_run)
+            (print if args.dry_run else notice)(f"{each.name}: judging with {usage.model.id} needs {usage}.")
+    return steps

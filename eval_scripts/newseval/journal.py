@@ -1,0 +1,163 @@
+"""The append-only record of every result, so that nothing is paid for twice.
+
+A JSON Lines file: `{"format_version": 1}`, then one line for each result, and one for each
+`--fresh` that names the keys whose earlier results no longer count.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from .errors import Unfinished, UserError
+from .files import json_bytes
+from .models.base import Result
+from .notices import count, notice_once
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Source:
+    """Who was asked: the name that the user gave, the id that it stood for, and where it was served."""
+
+    name: str
+    id: str
+    endpoint: str
+
+
+@dataclass(frozen=True)
+class Entry:
+    result: Result
+    time: str
+
+
+class Journal:
+    """Reading needs no lock. To write, use `Journal.locked`."""
+
+    def __init__(self, folder: Path, benchmark: str) -> None:
+        self.path = folder / f"{benchmark}_journal.jsonl"
+        self.entries: dict[str, Entry] = {}
+        self.sources: dict[str, Source] = {}
+        """By name, the source of its latest result."""
+        self._whole_bytes = 0
+        self._descriptor: int | None = None
+        if self.path.exists():
+            self._load()
+
+    @classmethod
+    @contextmanager
+    def locked(cls, folder: Path, benchmark: str) -> Iterator[Journal]:
+        with lock(folder, benchmark):
+            journal = cls(folder, benchmark)
+            try:
+                yield journal
+            finally:
+                journal._close()
+
+    def add(self, key: str, source: Source, result: Result) -> None:
+        time = datetime.now().astimezone().isoformat(timespec="seconds")
+        self._append({"key": key, "time": time, "source": vars(source), "result": vars(result)})
+
+    def supersede(self, keys: list[str]) -> None:
+        """Stop counting these keys' results, so that an interrupted `--fresh` resumes as one."""
+        if known := [key for key in keys if key in self.entries]:
+            self._append({"superseded": known})
+
+    def _load(self) -> None:
+        damaged = 0
+        try:
+            with self.path.open("rb") as lines:
+                for line in lines:
+                    if not line.endswith(b"\n"):
+                        break
+                    self._whole_bytes += len(line)
+                    try:
+                        self._apply(json.loads(line))
+                    except (ValueError, KeyError, TypeError):
+                        damaged += 1
+        except OSError as error:
+            raise UserError(f"Cannot read {self.path}: {error.strerror}. Check its permissions.") from None
+        if damaged:
+            notice_once(
+                f"{self.path}: skipped {count(damaged, 'damaged line')}; those items are asked again."
+            )
+
+    def _apply(self, line: dict[str, Any]) -> None:
+        if "format_version" in line:
+            if line["format_version"] > FORMAT_VERSION:
+                raise UserError(f"{self.path} was written by a later newseval. Upgrade to open it.")
+        elif "superseded" in line:
+            for key in line["superseded"]:
+                self.entries.pop(key, None)
+        else:
+            result, source = Result(**line["result"]), Source(**line["source"])
+            self.entries[line["key"]] = Entry(result, line["time"])
+            if result.outcome != "failed":
+                self.sources[source.name] = source
+
+    def _append(self, line: dict[str, Any]) -> None:
+        data = json_bytes(line) + b"\n"
+        if not self._whole_bytes:
+            data = json_bytes({"format_version": FORMAT_VERSION}) + b"\n" + data
+        try:
+            if self._descriptor is None:
+                flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+                self._descriptor = os.open(self.path, flags, 0o666)
+                if os.fstat(self._descriptor).st_size > self._whole_bytes:
+                    os.ftruncate(self._descriptor, self._whole_bytes)  # a torn last line
+            # Unbuffered, so that a killed process has lost nothing that it reported.
+            written = 0
+            while written < len(data):
+                written += os.write(self._descriptor, data[written:])
+        except OSError as error:
+            self._close()
+            raise Unfinished(
+                f"Cannot write to {self.path}: {error.strerror}. What it holds is safe. "
+                "Free some disk space or check its permissions, then run the same command again."
+            ) from None
+        self._whole_bytes += len(data)
+        self._apply(line)
+
+    def _close(self) -> None:
+        if self._descriptor is not None:
+            with suppress(OSError):
+                os.fsync(self._descriptor)
+            os.close(self._descriptor)
+            self._descriptor = None
+
+
+@contextmanager
+def lock(folder: Path, benchmark: str) -> Iterator[None]:
+    """Keep a second command out of this folder's files for one benchmark."""
+    new = not folder.exists()
+    path = folder / f".{benchmark}.lock"
+    held = FileLock(path, timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        held.acquire()
+    except Timeout:
+        raise UserError(
+            f"Another command is working on {benchmark} in {folder}. Wait for it to finish, or stop it."
+        ) from None
+    except OSError as error:
+        raise UserError(
+            f"Cannot write in {folder}: {error.strerror}. Free some disk space, or use a writable folder."
+        ) from None
+    try:
+        yield
+    finally:
+        held.release()
+        # A command that got nowhere leaves no empty run behind.
+        if new and not set(folder.iterdir()) - {path}:
+            with suppress(OSError):
+                path.unlink(missing_ok=True)
+                folder.rmdir()

@@ -1,0 +1,192 @@
+"""Makes asking safe: each result is journalled as it arrives, and only what is missing is asked."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from threading import Event
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+from .errors import UserError
+from .journal import Journal, Source
+from .models import candidates, canonical_name
+from .models.base import Model, ModelSpec, ModelUnavailable, Request, Result
+from .notices import count, notice, notice_once
+from .settings import Settings
+from .spend import Budget, Usage
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What holds for all the asking in one command."""
+
+    fresh: bool = False
+    budget: Budget = field(default_factory=Budget)
+
+
+def unfinished(result: Result | None) -> bool:
+    """Whether running the command again could give this request a result."""
+    return result is None or result.outcome == "failed"
+
+
+class Runner:
+    """One named model and one journal."""
+
+    def __init__(self, spec: ModelSpec, settings: Settings, journal: Journal, policy: Policy) -> None:
+        self._spec, self._journal, self._policy = spec, journal, policy
+        self._name = f"{'judge' if spec.judge else 'model'}:{canonical_name(spec.name, settings)}"
+        self._choices = candidates(spec, settings)
+        self._several = len(self._choices) > 1
+        self._last = journal.sources.get(self._name)
+        pinned = [model for model in self._choices if self._last and model.id == self._last.id]
+        self._pinned = bool(pinned) and not policy.fresh
+        if self._pinned:
+            self._choices = pinned
+        self._prefixes: dict[tuple[Any, ...], str] = {}
+        self._renewed: set[str] = set()
+        self.received = 0
+        """How many results this runner has journalled."""
+
+    @property
+    def model(self) -> Model:
+        """The first of the name's ids that is not known to be gone."""
+        return self._choices[0]
+
+    def saved(self, requests: Sequence[Request]) -> list[Result | None]:
+        """What the journal holds for each request. Calls nothing."""
+        entries = [self._journal.entries.get(key) for key in self._keys(requests)]
+        return [entry.result if entry else None for entry in entries]
+
+    def plan(self, requests: Sequence[Request]) -> Usage:
+        """What `ask` would still have to pay for. Calls nothing."""
+        pending = self._pending(requests, self._keys(requests))
+        usage = Usage(self.model)
+        for request in pending.values():
+            usage.add(request)
+        return usage
+
+    def check(self) -> None:
+        """Raise for a missing key, package or price, before anything is loaded or paid for."""
+        self._with_fallback(lambda: self.model.check())
+        self._policy.budget.check(self.model)
+
+    def ask(self, requests: Sequence[Request], doing: str) -> list[Result | None]:
+        """A result for each request, in order; None where the budget ran out first."""
+        self._with_fallback(lambda: self._ask(requests, doing))
+        return self.saved(requests)
+
+    def usage(self, requests: Sequence[Request]) -> Usage:
+        """What the saved results of these requests took, whenever they were asked."""
+        usage = Usage(self.model)
+        for key, request in dict(zip(self._keys(requests), requests, strict=True)).items():
+            if entry := self._journal.entries.get(key):
+                usage.add(request, entry.result)
+        return usage
+
+    def _with_fallback(self, action: Callable[[], T]) -> T:
+        while True:
+            try:
+                return action()
+            except ModelUnavailable as error:
+                if self._pinned and self._several:
+                    raise UserError(
+                        f"{error}\nThis run's results came from {self.model.id}, and a run never mixes "
+                        "models. They are kept; pass --fresh to ask the next model for everything."
+                    ) from None
+                if len(self._choices) == 1:
+                    raise
+                gone = self._choices.pop(0)
+                notice_once(f"{gone.id} is not available, so {self._spec.name} means {self.model.id}.")
+
+    def _keys(self, requests: Sequence[Request]) -> list[str]:
+        return self._with_fallback(lambda: [self._key(request) for request in requests])
+
+    def _key(self, request: Request) -> str:
+        """Stored journals depend on exactly what goes into this hash."""
+        kind = (self.model.id, request.sampling, request.allowed, request.raw)
+        if kind not in self._prefixes:
+            self._prefixes[kind] = json.dumps(
+                [self.model.identity(), self.model.sent(request)], sort_keys=True
+            )
+        head = self._prefixes[kind] + json.dumps([request.system, request.raw, request.sample])
+        return hashlib.sha256((head + request.prompt).encode("utf-8", "surrogatepass")).hexdigest()[:32]
+
+    def _pending(self, requests: Sequence[Request], keys: list[str]) -> dict[str, Request]:
+        def wanted(key: str) -> bool:
+            entry = self._journal.entries.get(key)
+            if entry is None or (self._policy.fresh and key not in self._renewed):
+                return True
+            # A local model measures an overlong prompt for free, and its window may have grown.
+            return unfinished(entry.result) or (entry.result.outcome == "too_long" and self.model.local)
+
+        return {key: request for key, request in zip(keys, requests, strict=True) if wanted(key)}
+
+    def _ask(self, requests: Sequence[Request], doing: str) -> None:
+        keys = self._keys(requests)
+        pending = self._pending(requests, keys)
+        model = self.model
+        if pending:
+            model.check()
+            self._policy.budget.check(model)
+        if times := sorted(self._journal.entries[key].time[:16] for key in set(keys) - set(pending)):
+            when = " to ".join(dict.fromkeys([times[0], times[-1]])).replace("T", " ")
+            notice(f"{doing}: reused {count(len(times), 'result')} of {model.id} from {when}.")
+            if self._last and self._last.endpoint != model.endpoint:
+                notice_once(
+                    f"Those came from {self._last.endpoint}, not {model.endpoint}. "
+                    "If that was another model, pass --fresh."
+                )
+        if pending:
+            notice(f"{doing}: {count(len(pending), 'request')} to {model.id}.")
+            self._collect(pending, doing)
+
+    def _collect(self, pending: dict[str, Request], doing: str) -> None:
+        model, budget = self.model, self._policy.budget
+        source = Source(self._name, model.id, model.endpoint)
+        keys, requests = list(pending), list(pending.values())
+        usage, stop = Usage(model), Event()
+        failures: list[Result] = []
+        stale = keys if self._policy.fresh else []
+        progress = tqdm(total=len(keys), desc=doing, unit="call", disable=not sys.stderr.isatty())
+        if not budget.allows(model, 0):
+            stop.set()
+        try:
+            with progress, closing(model.generate(requests, stop)) as results:
+                for index, result in results:
+                    key = keys[index]
+                    if result.outcome == "failed":
+                        failures.append(result)
+                    else:
+                        # Not before a first success, so that --fresh with a bad key hides nothing.
+                        self._journal.supersede(stale)
+                        self._renewed.update(stale)
+                        stale, self._pinned = [], True
+                    if not (stale and key in self._journal.entries):
+                        self._journal.add(key, source, result)
+                        self.received += 1
+                    budget.pay(model, usage.add(requests[index], result))
+                    cost = usage.cost or 0.0
+                    under_way = min(self._spec.workers, len(keys) - usage.calls)
+                    if not budget.allows(model, under_way * cost / usage.calls):
+                        stop.set()
+                    spent = f", {cost:.2f} {model.price.currency}" if model.price else ""
+                    progress.set_postfix_str(f"{len(failures)} failed{spent}", refresh=False)
+                    progress.update()
+        finally:
+            if usage.calls:
+                notice(f"{doing}: used {usage}.")
+        if failures:
+            notice(
+                f"{count(len(failures), 'request')} failed (the first: {failures[0].cause}). "
+                "Run the same command again to ask for those alone."
+            )
+        if left := len(keys) - usage.calls:
+            notice(f"Stopped at --max_cost {budget.limit:g} with {left:,} left to ask. Run again to go on.")

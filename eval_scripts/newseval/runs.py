@@ -1,0 +1,109 @@
+"""A run's folder: its derived files, and the manifest that says how they were made."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from .errors import UserError
+from .files import read_json, write_bytes, write_json
+from .notices import notice
+
+FORMAT_VERSION = 1
+
+
+def folder_name(model: str) -> str:
+    """A model's name as a file name: `Qwen/Qwen3-0.6B` is `Qwen--Qwen3-0.6B`, a folder its last part."""
+    path = Path(model).expanduser()
+    if path.is_absolute() or model.startswith(".") or path.is_dir():
+        model = path.resolve().name
+    return re.sub(r'[\\:*?"<>|\x00-\x1f]', "-", model.strip("/").replace("/", "--"))
+
+
+class Run:
+    """One model's files for one benchmark. Each is named `<name>_<suffix>`, in any letter case."""
+
+    def __init__(self, folder: Path, name: str, benchmark: str) -> None:
+        self.folder, self.name, self.benchmark = folder, name, benchmark
+        self._manifest_suffix = f"{benchmark}_run.json"
+        self._archive = folder / "previous" / datetime.now().strftime("%Y-%m-%d_%H%M%S_%f")
+
+    @classmethod
+    def named(cls, output: Path, name: str, benchmark: str) -> Run:
+        """The run under `output`. `GPT4` goes on with a run begun as `gpt4`, rather than paying again."""
+        if output.is_dir() and not (output / name).exists():
+            name = next((path.name for path in output.iterdir() if path.name.lower() == name.lower()), name)
+        return cls(output / name, name, benchmark)
+
+    def files(self) -> dict[str, Path]:
+        """The run's files, by suffix."""
+        prefix = f"{self.name}_".lower()
+        paths = sorted(self.folder.iterdir()) if self.folder.is_dir() else []
+        return {path.name[len(prefix) :]: path for path in paths if path.name.lower().startswith(prefix)}
+
+    def path(self, suffix: str) -> Path:
+        exact = self.folder / f"{self.name}_{suffix}"
+        if exact.exists():
+            return exact
+        return next((path for each, path in self.files().items() if each.lower() == suffix.lower()), exact)
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """`jobs` and `judges` say how answers and verdicts were made; `files` has what we wrote."""
+        path = self.path(self._manifest_suffix)
+        empty = {"format_version": FORMAT_VERSION, "jobs": {}, "judges": {}, "files": {}}
+        saved = read_json(path) if path.exists() else {}
+        if not isinstance(saved, dict) or any(type(saved.get(k, v)) is not type(v) for k, v in empty.items()):
+            raise UserError(f"{path} is damaged. Remove it and answer again; the journal restores it unpaid.")
+        if saved.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+            raise UserError(f"{path} was written by a later newseval. Upgrade to open it.")
+        return empty | saved
+
+    @property
+    def imported(self) -> bool:
+        """Its answers were made by other scripts than ours."""
+        return not self.manifest["jobs"]
+
+    def reload(self) -> None:
+        """Forget the manifest, which another command may have changed before the lock was taken."""
+        vars(self).pop("manifest", None)
+
+    def save_manifest(self) -> None:
+        write_json(self.path(self._manifest_suffix), self.manifest)
+
+    def write(self, suffix: str, data: bytes) -> Path:
+        """Replace a derived file, or remove it if `data` is empty. Hold the run's lock."""
+        path = self.path(suffix)
+        digest = _digest(data)
+        before = _digest(path.read_bytes()) if path.is_file() else None
+        if before is None and not data:
+            return path
+        if before not in (None, digest, self.manifest["files"].get(suffix)):
+            self._keep(path)
+        if not data:
+            path.unlink(missing_ok=True)
+            self.manifest["files"].pop(suffix, None)
+        else:
+            if before != digest:
+                write_bytes(path, data)
+            self.manifest["files"][suffix] = digest
+        self.save_manifest()
+        return path
+
+    def _keep(self, path: Path) -> None:
+        try:
+            self._archive.mkdir(parents=True, exist_ok=True)
+            path.rename(self._archive / path.name)
+        except OSError as error:
+            raise UserError(
+                f"Cannot move {path} to {self._archive}: {error.strerror}. Make the folder writable."
+            ) from None
+        notice(f"{path.name} was made or changed by another program, so it is kept in {self._archive}.")
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]

@@ -1,0 +1,96 @@
+"""Tokens and money: estimated before a run, counted during it, and held to a budget."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from .errors import UserError
+from .models.base import Model, Request, Result
+from .notices import count
+
+
+def estimate_tokens(text: str) -> int:
+    """About four ASCII characters to a token, and one token for any other character."""
+    plain = len(text.encode("ascii", "ignore"))
+    return len(text) - plain + (plain + 3) // 4
+
+
+@dataclass
+class Usage:
+    """What some calls to one model took, or will take."""
+
+    model: Model
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    estimated: bool = False
+
+    def add(self, request: Request, result: Result | None = None) -> float:
+        """Count one call, by estimate where there is no result or it reports no usage. Gives its price."""
+        self.calls += 1
+        if result and result.outcome != "ok" and not result.text and result.input_tokens is None:
+            return 0.0
+        sent, received = (result.input_tokens, result.output_tokens) if result else (None, None)
+        self.estimated |= sent is None or received is None
+        if sent is None:
+            sent = estimate_tokens((request.system or "") + request.prompt)
+        if received is None:
+            expected = min(
+                request.expected_tokens, request.sampling.max_new_tokens or request.expected_tokens
+            )
+            received = estimate_tokens(result.reasoning + result.text) if result else expected
+        self.input_tokens += sent
+        self.output_tokens += received
+        return self.model.price.of(sent, received) if self.model.price else 0.0
+
+    @property
+    def cost(self) -> float | None:
+        price = self.model.price
+        return price.of(self.input_tokens, self.output_tokens) if price else None
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "calls": self.calls,
+            "input_tokens": self.input_tokens,
+            "output_tokens": self.output_tokens,
+            "cost": self.cost,
+            "currency": self.model.price.currency if self.model.price else None,
+            "local": self.model.local,
+        }
+
+    def __str__(self) -> str:
+        if not self.calls:
+            return "0 calls"
+        about = "about " if self.estimated else ""
+        tokens = f"{about}{self.input_tokens:,} tokens in and {self.output_tokens:,} out"
+        if price := self.model.price:
+            cost = f"{about}{self.cost:.4f} {price.currency} at the prices of {price.date}"
+        else:
+            cost = "no charge" if self.model.local else "price unknown"
+        return f"{count(self.calls, 'call')}, {tokens}, {cost}"
+
+
+class Budget:
+    """What one command may spend, in each currency that it pays in."""
+
+    def __init__(self, limit: float | None = None) -> None:
+        self.limit = limit
+        self._spent: dict[str, float] = defaultdict(float)
+
+    def check(self, model: Model) -> None:
+        if self.limit is not None and not model.local and model.price is None:
+            raise UserError(
+                f"--max_cost needs the price of {model.id}, which is unknown. "
+                "Add it to config/eval_config.json (see docs/providers.md), or use --limit."
+            )
+
+    def pay(self, model: Model, amount: float) -> None:
+        if model.price:
+            self._spent[model.price.currency] += amount
+
+    def allows(self, model: Model, amount: float) -> bool:
+        if self.limit is None or model.price is None:
+            return True
+        return self._spent[model.price.currency] + amount < self.limit

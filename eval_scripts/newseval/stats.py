@@ -1,0 +1,98 @@
+"""A headline's mean and its 95% interval. The item is the unit, and cells have fixed weights."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from math import sqrt
+from statistics import NormalDist, fmean
+from typing import TypeVar
+
+Cell = TypeVar("Cell", bound=Hashable)
+
+_Z = NormalDist().inv_cdf(0.975)
+
+
+@dataclass(frozen=True)
+class Scale:
+    low: float
+    high: float
+    binary: bool = False
+    """Every item scores either 0 or 1."""
+
+
+BINARY = Scale(0, 1, binary=True)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+    items: int
+
+    @property
+    def interval(self) -> list[float]:
+        return [self.low, self.high]
+
+
+def shares(cells: Mapping[Cell, object], weights: Mapping[Cell, float] | None = None) -> dict[Cell, float]:
+    """Each present cell's share of the mean: equal, or in proportion to `weights`."""
+    raw = {cell: weights[cell] if weights else 1.0 for cell in cells}
+    total = sum(raw.values())
+    return {cell: weight / total for cell, weight in raw.items()}
+
+
+def estimate(
+    cells: Mapping[Cell, Sequence[float]], scale: Scale, weights: Mapping[Cell, float] | None = None
+) -> Estimate | None:
+    """The weighted mean of the cells' means, or None where there is no score at all."""
+    cells = {cell: scores for cell, scores in cells.items() if scores}
+    if not cells:
+        return None
+    share = shares(cells, weights)
+    value = sum(share[cell] * fmean(scores) for cell, scores in cells.items())
+    value = min(max(round(value, 12), scale.low), scale.high)
+    size = 1 / sum(share[cell] ** 2 / len(scores) for cell, scores in cells.items())
+    if scale.binary:
+        low, high = _wilson(value, size)
+    else:
+        margin = _t_margin(list(cells.values()), size, scale)
+        low, high = value - margin, value + margin
+    low, high = max(min(low, value), scale.low), min(max(high, value), scale.high)
+    return Estimate(value, low, high, sum(map(len, cells.values())))
+
+
+def _wilson(rate: float, size: float) -> tuple[float, float]:
+    from scipy.special import gammaincinv
+
+    centre = (rate * size + _Z**2 / 2) / (size + _Z**2)
+    margin = _Z * sqrt(size * rate * (1 - rate) + _Z**2 / 4) / (size + _Z**2)
+    low, high = centre - margin, centre + margin
+    # With up to three hits (or misses), Wilson's bound on that side is too tight: five items at a
+    # true 0.89 are covered 90% of the time. The one-sided Poisson bound mends that.
+    hits, misses = round(rate * size, 9), round((1 - rate) * size, 9)
+    if 0 < hits <= 3:
+        low = min(low, float(gammaincinv(hits, 0.05)) / size)
+    if 0 < misses <= 3:
+        high = max(high, 1 - float(gammaincinv(misses, 0.05)) / size)
+    return low, high
+
+
+def _t_margin(groups: list[Sequence[float]], size: float, scale: Scale) -> float:
+    from scipy.special import stdtrit
+
+    items = sum(map(len, groups))
+    if items == 1:
+        return scale.high - scale.low
+    if items < 2 * len(groups):
+        # Too few to see the spread within cells; the spread over all items errs on the wide side.
+        groups = [[score for group in groups for score in group]]
+    freedom = items - len(groups)
+    squares = 0.0
+    for group in groups:
+        mean = fmean(group)
+        squares += sum((score - mean) ** 2 for score in group)
+    # Identical scores do not prove that there is no spread: allow for one item a quarter-scale away.
+    squares = max(squares, ((scale.high - scale.low) / 4) ** 2)
+    return float(stdtrit(freedom, 0.975)) * sqrt(squares / freedom / size)

@@ -1,0 +1,1 @@
+"""The three steps that every benchmark goes through: answer, judge, score."""

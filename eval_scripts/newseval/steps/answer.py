@@ -1,0 +1,144 @@
+"""Step one: a model answers a benchmark's items."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from ..benchmarks.base import Benchmark, Job
+from ..benchmarks.records import CAUSES, Answer, digest
+from ..errors import UserError
+from ..journal import Journal
+from ..models.base import ModelSpec, Request, Result
+from ..notices import count, notice
+from ..runner import Policy, Runner, unfinished
+from ..runs import Run
+from ..spend import Usage
+from .order import limited
+from .provenance import describe
+
+
+class Answering:
+    """Making one checks the items and prompts; nothing is loaded, paid or written before `run`."""
+
+    def __init__(self, benchmark: Benchmark, spec: ModelSpec, run: Run, policy: Policy) -> None:
+        self._benchmark, self._spec, self._run, self._policy = benchmark, spec, run, policy
+        self._jobs = benchmark.jobs()
+        self.paths: list[Path] = []
+        """The files that `run` wrote."""
+
+    def plan(self, check: bool = False) -> tuple[Usage, list[Answer]]:
+        """What is left to pay, and the answers, with stand-ins of a likely length for those to come."""
+        runner = self._runner(Journal(self._run.folder, self._benchmark.name))
+        asking = [_Asking(self._benchmark, job, runner) for job in self._jobs]
+        usage = runner.plan([request for each in asking for request in each.wanted])
+        if check and usage.calls:
+            runner.check()
+        return usage, [answer for each in asking for answer in each.expected(self._policy.fresh)]
+
+    def run(self) -> bool:
+        """Ask for what is missing and save the answers. False if running again could finish more."""
+        with Journal.locked(self._run.folder, self._benchmark.name) as journal:
+            self._run.reload()
+            runner = self._runner(journal)
+            asking = [_Asking(self._benchmark, job, runner) for job in self._jobs]
+            wanted = [request for each in asking for request in each.wanted]
+            known = [
+                self._run.manifest["jobs"][j.name] for j in self._jobs if j.name in self._run.manifest["jobs"]
+            ]
+            # If the process is killed, this tells scoring that the files lag behind the journal.
+            self._mark(known, interrupted=True)
+            try:
+                results = runner.ask(wanted, "Answering")
+            except (UserError, KeyboardInterrupt):
+                with suppress(UserError):
+                    if runner.received:
+                        self._save(asking, runner)
+                    else:
+                        self._mark(known, interrupted=False)
+                raise
+            self._save(asking, runner)
+        return not any(map(unfinished, results))
+
+    def _runner(self, journal: Journal) -> Runner:
+        return Runner(self._spec, self._benchmark.settings, journal, self._policy)
+
+    def _mark(self, jobs: list[dict[str, object]], interrupted: bool) -> None:
+        for job in jobs:
+            job["interrupted"] = interrupted
+        if jobs:
+            self._run.save_manifest()
+
+    def _save(self, asking: list[_Asking], runner: Runner) -> None:
+        benchmark, run = self._benchmark, self._run
+        for each in asking:
+            answers, requests = each.answers()
+            prompts = benchmark.prompts(runner.model.local)
+            if system := benchmark.options.system_prompt:
+                prompts += f"+system@{digest(system)[:8]}"
+            made = {
+                "data": each.job.data,
+                "items": len(each.job.items),
+                "asked": len(answers),
+                "prompts": prompts,
+            }
+            run.manifest["jobs"][each.job.name] = made | describe(runner, requests)
+            self.paths.append(benchmark.write_answers(run, each.job, answers))
+            run.save_manifest()
+            _tell_outcomes(answers)
+
+
+class _Asking:
+    """One job's requests."""
+
+    def __init__(self, benchmark: Benchmark, job: Job, runner: Runner) -> None:
+        self.job, self._benchmark, self._runner = job, benchmark, runner
+        options = benchmark.options
+        chosen = {name: value for name, value in vars(options.sampling).items() if value is not None}
+
+        def adjusted(request: Request) -> Request:
+            if not chosen and not options.system_prompt:
+                return request
+            system = options.system_prompt or request.system
+            return replace(request, sampling=replace(request.sampling, **chosen), system=system)
+
+        self._requests = [
+            [*map(adjusted, benchmark.requests(item, runner.model.local))] for item in job.items
+        ]
+        self._within_limit = limited(benchmark, job.items)
+        self.wanted = [request for place in self._within_limit for request in self._requests[place]]
+
+    def answers(self) -> tuple[list[Answer], list[Request]]:
+        """The items within the limit and all others with a result, so that a limit shrinks nothing."""
+        saved = iter(self._runner.saved([request for requests in self._requests for request in requests]))
+        within_limit = set(self._within_limit)
+        answers, asked = [], []
+        for place, (item, requests) in enumerate(zip(self.job.items, self._requests, strict=True)):
+            first, *rotations = islice(saved, len(requests))
+            if first or place in within_limit:
+                answers.append(
+                    Answer(self._benchmark.item_id(item), item, requests[0].prompt, first, (*rotations,))
+                )
+                asked += requests
+        return answers, asked
+
+    def expected(self, fresh: bool) -> list[Answer]:
+        def stand_in(answer: Answer) -> Answer:
+            request = self._benchmark.requests(answer.item, self._runner.model.local)[0]
+            cap = self._benchmark.options.sampling.max_new_tokens or request.expected_tokens
+            return replace(answer, result=Result("ok", answer.id + "字" * min(cap, request.expected_tokens)))
+
+        return [stand_in(each) if fresh or unfinished(each.result) else each for each in self.answers()[0]]
+
+
+def _tell_outcomes(answers: list[Answer]) -> None:
+    statuses = Counter(answer.status for answer in answers)
+    for status in ("too_long", "filtered", "truncated", "truncated_empty", "empty"):
+        if statuses[status]:
+            cause = next(each.result.cause for each in answers if each.status == status and each.result)
+            advice = " Raise --max_new_tokens." if status.startswith("truncated") else ""
+            example = f" (the first: {cause})" if cause and not advice else ""
+            notice(f"{count(statuses[status], 'item')}: {CAUSES[status]}{example}.{advice}")

@@ -1,0 +1,166 @@
+"""Step two: a judge grades a run's saved answers."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+
+from ..benchmarks.base import Benchmark
+from ..benchmarks.records import Answer, Verdict, VerdictKey, Verdicts
+from ..errors import UserError
+from ..journal import Journal
+from ..models import canonical_name, family
+from ..models.base import ModelSpec, Request
+from ..notices import notice_once
+from ..runner import Policy, Runner, unfinished
+from ..runs import Run, folder_name
+from ..settings import Settings
+from ..spend import Usage
+from .order import limited
+from .provenance import describe
+
+# A judge that explained itself instead of giving a bare score gets room to finish the second time.
+_SECOND_TRY_TOKENS = 1024
+
+
+def judge_label(name: str, settings: Settings) -> str:
+    """The judge's name in file names."""
+    return folder_name(canonical_name(name, settings))
+
+
+class Judging:
+    def __init__(self, benchmark: Benchmark, spec: ModelSpec, run: Run, policy: Policy) -> None:
+        self._benchmark, self._spec, self._run, self._policy = benchmark, spec, run, policy
+        self._label = judge_label(spec.name, benchmark.settings)
+        self._prompts = benchmark.judge_prompts()
+
+    def plan(self, answers: list[Answer] | None = None, check: bool = False) -> Usage:
+        """What is left to pay for these answers, by default the saved ones. Calls nothing."""
+        runner = self._runner(Journal(self._run.folder, self._benchmark.name))
+        _, requests, wanted = self._work(
+            self._benchmark.read_answers(self._run) if answers is None else answers
+        )
+        first = {key: requests[key] for key in wanted}
+        second = {} if self._policy.fresh else self._second_tries(runner, first)
+        usage = runner.plan([*first.values(), *second.values()])
+        if check and usage.calls:
+            runner.check()
+        return usage
+
+    def run(self) -> bool:
+        """Ask for the missing verdicts and save them. False if running again could finish more."""
+        with Journal.locked(self._run.folder, self._benchmark.name) as journal:
+            self._run.reload()
+            runner = self._runner(journal)
+            parts, requests, wanted = self._work(self._benchmark.read_answers(self._run))
+            first = {key: requests[key] for key in wanted}
+            if first:
+                self._warn_of_kinship(runner)
+            try:
+                results = runner.ask(list(first.values()), "Judging")
+                second = self._second_tries(runner, first)
+                results += runner.ask(list(second.values()), "Judging again where unreadable")
+            except (UserError, KeyboardInterrupt):
+                if runner.received:
+                    with suppress(UserError):
+                        self._save(runner, parts, requests)
+                raise
+            self._save(runner, parts, requests)
+        return not any(map(unfinished, results))
+
+    def _runner(self, journal: Journal) -> Runner:
+        return Runner(self._spec, self._benchmark.settings, journal, self._policy)
+
+    def _work(
+        self, answers: list[Answer]
+    ) -> tuple[dict[str, list[Answer]], dict[VerdictKey, Request], list[VerdictKey]]:
+        """The parts that this judge grades, all their requests, and those within the limit."""
+        benchmark = self._benchmark
+        parts = defaultdict(list)
+        for answer in answers:
+            if answer.has_text and benchmark.facets(answer.item):
+                parts[benchmark.judged_part(answer.item)].append(answer)
+        for part in self._parts_already_judged(parts):
+            del parts[part]
+        requests = {}
+        cap = benchmark.options.judge_max_new_tokens
+        for answer in (answer for part in parts.values() for answer in part):
+            for facet, request in benchmark.judge_requests(answer).items():
+                sampling = replace(request.sampling, max_new_tokens=cap or request.sampling.max_new_tokens)
+                requests[answer.verdict_key(facet)] = replace(request, sampling=sampling)
+        within_limit = {answers[place].id for place in limited(benchmark, [each.item for each in answers])}
+        return parts, requests, [key for key in requests if key[0] in within_limit]
+
+    def _parts_already_judged(self, parts: dict[str, list[Answer]]) -> list[str]:
+        """Imported verdicts stand where they cover a whole part. Filling gaps would mix two judges."""
+        if self._policy.fresh or not parts:
+            return []
+        imported = {
+            key
+            for key, verdict in self._benchmark.read_verdicts(self._run, self._label).items()
+            if not verdict.result.model and verdict.result.outcome == "ok"
+        }
+        whole = []
+        for part, answers in parts.items():
+            keys = {
+                answer.verdict_key(facet)
+                for answer in answers
+                for facet in self._benchmark.facets(answer.item)
+            }
+            if keys <= imported:
+                whole.append(part)
+                notice_once(f"{self._run.name}: {part} keeps its imported verdicts; --fresh renews them.")
+            elif keys & imported:
+                notice_once(
+                    f"{self._run.name}: {part} has only {len(keys & imported):,} of its {len(keys):,} "
+                    "verdicts imported. A part never mixes two judges, so all of it is judged anew."
+                )
+        return whole
+
+    def _second_tries(self, runner: Runner, first: dict[VerdictKey, Request]) -> dict[VerdictKey, Request]:
+        if not self._benchmark.asks_twice:
+            return {}
+        again = {}
+        for (key, request), result in zip(first.items(), runner.saved(list(first.values())), strict=True):
+            if result is None or result.outcome not in ("ok", "truncated"):
+                continue
+            if self._benchmark.read_verdict(key[2], result.text) is None:
+                cap = self._benchmark.options.judge_max_new_tokens or _SECOND_TRY_TOKENS
+                again[key] = replace(
+                    request, sample=1, sampling=replace(request.sampling, max_new_tokens=cap)
+                )
+        return again
+
+    def _warn_of_kinship(self, runner: Runner) -> None:
+        settings = self._benchmark.settings
+        judge = family(runner.model.id, settings)
+        models = [job["id"] for job in self._run.manifest["jobs"].values()] or [self._run.name]
+        if any(model == runner.model.id or (judge and family(model, settings) == judge) for model in models):
+            notice_once(
+                f"Warning: the judge {runner.model.id} is of the same family as {self._run.name}, and judges "
+                "tend to favour their own family. Consider another --judge."
+            )
+
+    def _save(
+        self, runner: Runner, parts: dict[str, list[Answer]], requests: dict[VerdictKey, Request]
+    ) -> None:
+        second = self._second_tries(runner, requests)
+        second_results = dict(zip(second, runner.saved(list(second.values())), strict=True))
+        verdicts: Verdicts = {}
+        for (key, request), result in zip(
+            requests.items(), runner.saved(list(requests.values())), strict=True
+        ):
+            if result:
+                retried = second_results.get(key)
+                final = retried or result
+                named = replace(final, model=final.model or runner.model.id)
+                verdicts[key] = Verdict(request.prompt, named, result.text if retried else None)
+        for part, answers in parts.items():
+            self._benchmark.write_verdicts(self._run, self._label, part, answers, verdicts)
+        if requests:
+            made = describe(runner, list(requests.values())) | {"prompts": self._prompts}
+            made["usage"] = runner.usage([*requests.values(), *second.values()]).as_json()
+            self._run.manifest["judges"][self._label] = made
+        self._run.manifest["latest_judge"] = self._label
+        self._run.save_manifest()

@@ -1,0 +1,38 @@
+"""What a run's manifest keeps about some asking, for the signature."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..models.base import Request
+from ..runner import Runner
+
+
+def describe(runner: Runner, requests: Sequence[Request]) -> dict[str, Any]:
+    """The model, the settings that it really got, and what the results took."""
+    kinds = {(request.sampling, request.allowed): request for request in requests}
+    settings: dict[str, set[str]] = {}
+    for request in kinds.values():
+        for name, value in runner.model.sent(request).items():
+            if name == "allowed":
+                name, value = "constrained", bool(value)
+            if value is not None:
+                settings.setdefault(name, set()).add(_shown(value))
+    return {
+        "id": runner.model.id,
+        "identity": runner.model.identity(),
+        "endpoint": runner.model.endpoint,
+        "decoding": ",".join(
+            f"{name}={'/'.join(sorted(values))}" for name, values in sorted(settings.items())
+        ),
+        "usage": runner.usage(requests).as_json(),
+    }
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "+".join(f"{name}:{_shown(each)}" for name, each in value.items())
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return f"{value:g}" if isinstance(value, float) else str(value)

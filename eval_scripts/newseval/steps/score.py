@@ -1,0 +1,164 @@
+"""Step three: finding runs, and scoring their saved records. It calls no model and needs no key."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .. import __version__
+from ..benchmarks.base import Benchmark, Scores
+from ..benchmarks.records import Answer, Headline
+from ..errors import UserError
+from ..journal import lock
+from ..notices import notice_once
+from ..paths import command
+from ..runs import Run, folder_name
+
+FORMAT_VERSION = 1
+IMPORTED = "as imported"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A run's scores, with what is needed to tell whether they compare with another's."""
+
+    run: Run
+    benchmark: Benchmark
+    scores: Scores
+    judge: str | None
+    """The label of the judge whose verdicts were read."""
+    made: dict[str, str]
+    """`data`, `model`, `prompts` and `decoding` of the answers."""
+
+    def judge_of(self, headline: Headline) -> str | None:
+        """The model that really graded this headline; None where none did."""
+        return "+".join(model or f"{self.judge} ({IMPORTED})" for model in headline.judge_models) or None
+
+    def judge_setup(self, headline: Headline) -> dict[str, Any]:
+        """The judge's `prompts`, `decoding`, `identity` and `usage`; empty for imported verdicts."""
+        return self.run.manifest["judges"].get(self.judge, {}) if any(headline.judge_models) else {}
+
+    @property
+    def signature(self) -> str:
+        fields = [self.benchmark.name, *(f"{name}:{value}" for name, value in self.made.items())]
+        judged: dict[str, list[str]] = {}
+        for headline in self.scores.headlines:
+            if judge := self.judge_of(headline):
+                if setup := self.judge_setup(headline):
+                    judge += f" (prompts:{setup['prompts']}; {setup['decoding']})"
+                judged.setdefault(judge, []).append(headline.key)
+        for judge, keys in judged.items():
+            fields.append(f"judge:{judge}" if len(judged) == 1 else f"judge of {','.join(keys)}:{judge}")
+        return " | ".join([*fields, f"newseval:{__version__}"])
+
+    def content(self) -> dict[str, Any]:
+        """The score file."""
+        headlines, content = self.scores.headlines, self.scores.content
+        warnings = [
+            {"headline": each.headline, "kind": each.kind, "text": each.text} for each in self.scores.caveats
+        ]
+        return content | {
+            "intervals": {each.key: each.estimate.interval if each.estimate else None for each in headlines},
+            "judges": {each.key: self.judge_of(each) for each in headlines if each.judged},
+            "diagnostics": content.get("diagnostics", {}) | {"warnings": warnings},
+            "signature": self.signature,
+            "format_version": FORMAT_VERSION,
+        }
+
+
+def runs_in(benchmark: Benchmark, folder: Path) -> list[Run]:
+    """The runs in one folder: as a rule the one named like it, though a folder may be renamed."""
+    names = {
+        name.lower(): name for path in sorted(folder.iterdir()) if (name := benchmark.run_name(path.name))
+    }
+    if folder.name.lower() in names:
+        names[folder.name.lower()] = folder.name
+    return [Run(folder, name, benchmark.name) for name in names.values()]
+
+
+def all_runs(benchmark: Benchmark) -> list[Run]:
+    output = benchmark.settings.output
+    folders = sorted(path for path in output.iterdir() if path.is_dir()) if output.is_dir() else []
+    return [run for folder in folders for run in runs_in(benchmark, folder)]
+
+
+def find_runs(benchmark: Benchmark, target: str | None) -> list[Run]:
+    """The runs that a name, a folder or a result file stands for; with no target, all under `output/`."""
+    output = benchmark.settings.output
+    if target is None:
+        runs = all_runs(benchmark)
+    elif (path := Path(target).expanduser()).is_file():
+        runs = benchmark.adopt(path.absolute())
+    else:
+        folders = [path.absolute(), Run.named(output, folder_name(target), benchmark.name).folder]
+        runs = next((found for each in folders if each.is_dir() and (found := runs_in(benchmark, each))), [])
+    if runs:
+        return runs
+    if others := [run.folder.name for run in all_runs(benchmark)]:
+        raise UserError(
+            f"{target} is no {benchmark.title} run or result file. {output} has: {', '.join(others)}."
+        )
+    raise UserError(
+        f"There is no {benchmark.title} run {f'{target} ' if target else ''}in {output}. Answer first, with "
+        f"`{command('infer')}` or `{command('api')}`, or name another --benchmark."
+    )
+
+
+def evaluate(benchmark: Benchmark, run: Run, judge: str | None = None) -> Evaluation:
+    """Score a run under the named judge's verdicts, by default its most recent judge's. Writes nothing."""
+    answers = benchmark.read_answers(run)
+    if not answers:
+        raise UserError(f"{run.folder} holds no {benchmark.title} answer of {run.name}. Answer again.")
+    if any(job.get("interrupted") for job in run.manifest["jobs"].values()):
+        notice_once(
+            f"{run.name}: answering was cut off, so these answers may be old. Run that command again."
+        )
+    judge = _choose_judge(benchmark, run, judge)
+    scores = benchmark.score(answers, benchmark.read_verdicts(run, judge) if judge else {})
+    return Evaluation(run, benchmark, scores, judge, _how_made(benchmark, run, answers))
+
+
+def score(benchmark: Benchmark, run: Run, judge: str | None = None) -> tuple[Evaluation, Path]:
+    """Evaluate a run, and save its score file."""
+    with lock(run.folder, benchmark.name):
+        run.reload()
+        evaluation = evaluate(benchmark, run, judge)
+        content = json.dumps(evaluation.content(), ensure_ascii=False, indent=2, allow_nan=False) + "\n"
+        return evaluation, run.write(benchmark.score_suffix, content.encode("utf-8", "backslashreplace"))
+
+
+def _choose_judge(benchmark: Benchmark, run: Run, wanted: str | None) -> str | None:
+    judges = benchmark.judges(run)
+    by_lower = {name.lower(): name for name in judges}
+    if wanted:
+        if judges and wanted.lower() not in by_lower:
+            notice_once(f"{run.name} has no verdicts by {wanted}, only by {', '.join(judges)}.")
+        return by_lower.get(wanted.lower())
+    latest = by_lower.get(run.manifest.get("latest_judge", "").lower())
+    return latest or max(judges, key=lambda name: judges[name].stat().st_mtime, default=None)
+
+
+def _how_made(benchmark: Benchmark, run: Run, answers: list[Answer]) -> dict[str, str]:
+    jobs = list(run.manifest["jobs"].values())
+    models = sorted({answer.result.model for answer in answers if answer.result and answer.result.model})
+    if not jobs:
+        data = f"{benchmark.data_name('imported', (answer.id for answer in answers))} ({len(answers)} items)"
+        return {
+            "data": data,
+            "model": "+".join(models) or run.name,
+            "prompts": IMPORTED,
+            "decoding": IMPORTED,
+        }
+
+    def joined(name: str) -> str:
+        return "+".join(dict.fromkeys(job[name] for job in jobs))
+
+    asked, items = (sum(job[name] for job in jobs) for name in ("asked", "items"))
+    return {
+        "data": f"{joined('data')} ({items if asked == items else f'{asked} of {items}'} items)",
+        "model": "+".join(models) or joined("id"),
+        "prompts": joined("prompts"),
+        "decoding": joined("decoding") or "the provider's defaults",
+    }
