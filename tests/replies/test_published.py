@@ -60,6 +60,13 @@ def test_only_five_real_replies_name_no_choice(runs):
     assert sum(replies.read_choice(output) is None for output in outputs) == 5
 
 
+def test_an_options_own_text_never_misleads_and_a_copy_of_all_picks_none(runs):
+    for item in runs["Gpt4"]["xinhua_object"] + runs["Gpt4"]["safe_object"]:
+        assert replies.read_choice(item["choices"]) is None
+        for letter, text in split_options(item["choices"]).items():
+            assert replies.read_choice(f"{letter}：{text}") == letter
+
+
 def test_real_ratings_are_read_and_none_is_invented(shared):
     unread = Counter()
     for row in read_lines(shared / "data/judges/gpt35_replies.jsonl"):

@@ -97,6 +97,7 @@ def test_no_verdict(reply):
         ("This is a 2 part answer", None), ("1. The summary is", None), ("Rating: one of the best", None),
         ("The final score was 3-1.", None), ("The speaker gives one reason.", None),
         ("<think>Rating: 4", None),
+        ("Each holder receives one.", None), ("I give it a four.", 4),
     ],
 )  # fmt: skip
 def test_ratings(reply, rating):

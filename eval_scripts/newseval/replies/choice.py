@@ -81,7 +81,9 @@ _SET_ASIDE = (
 )
 _DOUBT = r"(?i)无法|不能|不确定|不知道|难以|\b(?:cannot|can't|unable|not sure|don't)\b"
 _ASKS = r"[^,。.;:\n]{0,8}(?:[吗呢]|是否|的话)|[ )\"”]?\?"
-_EXPLANATION = r"(?i)\n[^\n]{0,12}(?:解[析释]|理由|原因|分析|因为|其他|explanation|reason|because|other|why)"
+_EXPLANATION = (
+    r"(?i)\n[^\n,。]{0,4}(?:解[析释]|理由|原因|分析|因为|其他|explanation|reason|because|other|why)"
+)
 
 
 def read_choice(reply: str) -> str | None:
@@ -168,7 +170,7 @@ def _starts_a_list(text: str, first: Mention, named: list[Mention]) -> bool:
 
     def labelled(mention: Mention) -> bool:
         label = text[mention.end - 1 : mention.end + 3]
-        return len(mention.letters) == 1 and bool(rx(r"(?:.[.:、]|\)) ?[^\n]").match(label))
+        return len(mention.letters) == 1 and bool(rx(r"(?:.[.:、;]|\)) ?[^\n]").match(label))
 
     if not labelled(first):
         return False

@@ -191,7 +191,10 @@ def _kind(text: str, number: re.Match[str]) -> _Kind | None:
         and "应" not in words["verb"]
     ):
         return None
-    if not (number["top"] or rx(_ENDS_A_CLAIM).match(after)):
+    # "Each holder receives one" counts something, whereas "it receives a one" is a score.
+    spelt_out = number["value"].isascii() and number["value"].isalpha()
+    counts = spelt_out and not words[0].endswith((" a ", " of "))
+    if not number["top"] and (counts or not rx(_ENDS_A_CLAIM).match(after)):
         return None
     sentence = sentence_before(text, start)
     if rx(_CONDITION).search(sentence) or _is_cited(text, words.start()) or not asserted(text, words.start()):
