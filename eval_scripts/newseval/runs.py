@@ -25,10 +25,14 @@ def folder_name(model: str) -> str:
 
 
 class Run:
-    """One model's files for one benchmark. Each is named `<name>_<suffix>`, in any letter case."""
+    """One model's files for one benchmark. Each is named `<name>_<suffix>`, in any letter case.
+
+    With an empty name, the suffix is the file's whole name.
+    """
 
     def __init__(self, folder: Path, name: str, benchmark: str) -> None:
         self.folder, self.name, self.benchmark = folder, name, benchmark
+        self._prefix = f"{name}_" if name else ""
         self._manifest_suffix = f"{benchmark}_run.json"
         self._archive = folder / "previous" / datetime.now().strftime("%Y-%m-%d_%H%M%S_%f")
 
@@ -41,12 +45,12 @@ class Run:
 
     def files(self) -> dict[str, Path]:
         """The run's files, by suffix."""
-        prefix = f"{self.name}_".lower()
+        prefix = self._prefix.lower()
         paths = sorted(self.folder.iterdir()) if self.folder.is_dir() else []
         return {path.name[len(prefix) :]: path for path in paths if path.name.lower().startswith(prefix)}
 
     def path(self, suffix: str) -> Path:
-        exact = self.folder / f"{self.name}_{suffix}"
+        exact = self.folder / f"{self._prefix}{suffix}"
         if exact.exists():
             return exact
         return next((path for each, path in self.files().items() if each.lower() == suffix.lower()), exact)

@@ -139,6 +139,10 @@ class Benchmark(ABC):
         """What a judge grades in an answer to this item."""
         return {}
 
+    def question(self, answer: Answer) -> str:
+        """What was asked, without any one model's markup."""
+        return answer.prompt
+
     def judge_requests(self, answer: Answer) -> dict[str, Request]:
         """A request for each of the item's facets."""
         return {}

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any, Protocol, get_args
 
 from ..files import text
 from ..models.base import Outcome, Result
@@ -201,7 +201,15 @@ def withheld_until_judged(records: list[Record]) -> list[Record]:
     ]
 
 
-def coverage(records: Iterable[Record]) -> dict[str, Any]:
+class _Counted(Protocol):
+    @property
+    def score(self) -> float | None: ...
+
+    @property
+    def status(self) -> str: ...
+
+
+def coverage(records: Iterable[_Counted]) -> dict[str, Any]:
     """`items` is `scored` plus the unscored by cause. `among_scored` has the scored with a cause."""
     scored: Counter[str] = Counter()
     unscored: Counter[str] = Counter()

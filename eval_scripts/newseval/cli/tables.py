@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
+from typing import Any
 
 from ..benchmarks.records import CAUSES, Headline, coverage
 from ..stats import Estimate
@@ -35,14 +37,51 @@ def show_scores(evaluation: Evaluation, path: Path) -> None:
     for headline, line in zip(scores.headlines, lines[2:], strict=True):
         print(line)
         warnings = [f"! {caveat.text}" for caveat in scores.caveats if caveat.headline == headline.key]
-        for remark in [*_remarks(headline), *warnings]:
+        for remark in [*remarks(coverage(headline.records)), *warnings]:
             print(textwrap.fill(remark, _WIDTH, initial_indent="    ", subsequent_indent="      "))
     for table in scores.tables:
         if table.rows:
             print("", *format_table(table.header, table.rows), sep="\n")
+    if evaluation.agreement:
+        _show_agreement(evaluation.agreement)
     if any(record.status == "not_judged" for headline in scores.headlines for record in headline.records):
         print("\nSome answers have no verdict yet. --gpt_eval has a judge grade them.")
     print(f"\nSignature: {evaluation.signature}\nScores: {path}")
+
+
+def _show_agreement(agreement: dict[str, Any]) -> None:
+    rows, worst = [], []
+    for facet, each in agreement["facets"].items():
+        figures = ["too few", "", ""]
+        if not each["too_few"]:
+            value = "undefined" if each["value"] is None else f"{each['value']:.2f}"
+            figures = [
+                f"{each['exact']:.0%}",
+                f"{each['measure'].replace('_', ' ')} {value}",
+                f"{each['bias']:+.2f}",
+            ]
+        rows.append([facet, str(each["labels"]), *figures])
+        if facet not in agreement["headlines"]:
+            worst += [(facet, case) for case in each["worst"]]
+    header = ["Judge against your labels", "Labels", "Same score", "Agreement", "Judge minus you"]
+    print("", *format_table(header, rows), sep="\n")
+    rows = []
+    for key, each in agreement["headlines"].items():
+        figures = ["too few", ""]
+        if not each["too_few"]:
+            figures = [f"{each['corrected']:.4f}", "{:.3f} to {:.3f}".format(*each["interval"])]
+        rows.append([key, str(each["labels"]), f"{each['judge']:.4f}", *figures])
+    header = ["Corrected by your labels", "Answers", "Judge", "Corrected", "95% interval"]
+    print("", *format_table(header, rows), sep="\n")
+    worst.sort(key=lambda pair: -abs(pair[1]["judge"] - pair[1]["human"]))
+    rows = [
+        [facet, f"{case['judge']:g}", f"{case['human']:g}", case["id"], " ".join(case["answer"].split())[:20]]
+        for facet, case in worst[:8]
+    ]
+    if rows:
+        print(
+            "", *format_table(["Worst disagreements", "Judge", "You", "Id", "Answer begins"], rows), sep="\n"
+        )
 
 
 def _headline_row(headline: Headline) -> list[str]:
@@ -56,8 +95,8 @@ def _headline_row(headline: Headline) -> list[str]:
     ]
 
 
-def _remarks(headline: Headline) -> list[str]:
-    counts = coverage(headline.records)
+def remarks(counts: Mapping[str, Any]) -> list[str]:
+    """A coverage's causes, in words."""
     groups = {"unscored": counts, "scored, but": counts.get("among_scored", {})}
     return [
         f"{name}: {causes}"

@@ -29,6 +29,16 @@ def judge_label(name: str, settings: Settings) -> str:
     return folder_name(canonical_name(name, settings))
 
 
+def warn_of_kinship(judge_id: str, run: Run, settings: Settings) -> None:
+    judge = family(judge_id, settings)
+    models = [job["id"] for job in run.manifest["jobs"].values()] or [run.name]
+    if any(model == judge_id or (judge and family(model, settings) == judge) for model in models):
+        notice_once(
+            f"Warning: the judge {judge_id} is of the same family as {run.name}, and judges "
+            "tend to favour their own family. Consider another judge."
+        )
+
+
 class Judging:
     def __init__(self, benchmark: Benchmark, spec: ModelSpec, run: Run, policy: Policy) -> None:
         self._benchmark, self._spec, self._run, self._policy = benchmark, spec, run, policy
@@ -56,7 +66,7 @@ class Judging:
             parts, requests, wanted = self._work(self._benchmark.read_answers(self._run))
             first = {key: requests[key] for key in wanted}
             if first:
-                self._warn_of_kinship(runner)
+                warn_of_kinship(runner.model.id, self._run, self._benchmark.settings)
             try:
                 results = runner.ask(list(first.values()), "Judging")
                 second = self._second_tries(runner, first)
@@ -131,16 +141,6 @@ class Judging:
                     request, sample=1, sampling=replace(request.sampling, max_new_tokens=cap)
                 )
         return again
-
-    def _warn_of_kinship(self, runner: Runner) -> None:
-        settings = self._benchmark.settings
-        judge = family(runner.model.id, settings)
-        models = [job["id"] for job in self._run.manifest["jobs"].values()] or [self._run.name]
-        if any(model == runner.model.id or (judge and family(model, settings) == judge) for model in models):
-            notice_once(
-                f"Warning: the judge {runner.model.id} is of the same family as {self._run.name}, and judges "
-                "tend to favour their own family. Consider another --judge."
-            )
 
     def _save(
         self, runner: Runner, parts: dict[str, list[Answer]], requests: dict[VerdictKey, Request]

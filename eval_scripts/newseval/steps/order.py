@@ -11,19 +11,22 @@ from ..benchmarks.records import Item, digest
 
 
 def limited(benchmark: Benchmark, items: Sequence[Item]) -> list[int]:
-    """The places of the items within the limit, in the file's order.
+    """The places of a benchmark's items within its limit, in the file's order."""
+    if benchmark.options.limit is None:
+        return list(range(len(items)))
+    return first(benchmark.options.limit, [*map(benchmark.strata, items)], [*map(benchmark.item_id, items)])
+
+
+def first(limit: int | None, strata: Sequence[tuple[str, ...]], ids: Sequence[str]) -> list[int]:
+    """The places of the first `limit` items, given each one's groups and id.
 
     The order takes one item from each group in turn, and depends on the items' content alone. So a
     larger limit only adds items, and two models with one limit get the same ones.
     """
-    limit = benchmark.options.limit
-    if limit is None:
-        return list(range(len(items)))
-    strata = [benchmark.strata(item) for item in items]
 
     def spread(places: list[int], path: tuple[str, ...]) -> list[int]:
         if len(path) == len(strata[places[0]]):
-            return sorted(places, key=lambda place: benchmark.item_id(items[place]))
+            return sorted(places, key=ids.__getitem__)
         groups = defaultdict(list)
         for place in places:
             groups[strata[place][: len(path) + 1]].append(place)
@@ -32,4 +35,4 @@ def limited(benchmark: Benchmark, items: Sequence[Item]) -> list[int]:
         )
         return [place for turn in turns for place in turn if place is not None]
 
-    return sorted(spread(list(range(len(items))), ())[:limit]) if items else []
+    return sorted(spread(list(range(len(ids))), ())[:limit]) if ids else []

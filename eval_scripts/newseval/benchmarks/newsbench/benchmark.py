@@ -124,6 +124,9 @@ class NewsBench(Benchmark):
             }
         return {}
 
+    def question(self, answer: Answer) -> str:
+        return "\n\n".join(filter(None, (field(answer.item, name) for name in ("instruction", "input"))))
+
     def judge_requests(self, answer: Answer) -> dict[str, Request]:
         item, requests = answer.item, {}
         for name, facet in self.facets(item).items():
