@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from ..errors import UserError
 from ..models.base import Request, Sampling
@@ -30,6 +31,14 @@ class Options:
     judge_max_new_tokens: int | None = None
     model_type: str | None = None
     rotate_choices: bool = False
+    eval_setting: str | None = None
+    start_date: date | None = None
+    end_date: date | None = None
+    cutoff_date: date | None = None
+    """The cutoff of retrieval."""
+    knowledge_cutoff: str | None = None
+    """The model's, as YYYY-MM."""
+    date_order: Literal["dmy", "mdy"] | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,8 @@ class Scores:
     """The score file, to which the scoring step adds the intervals, warnings and signature."""
     tables: list[Table] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
+    made: Mapping[str, str] = field(default_factory=dict)
+    """Fields of the signature that the benchmark knows better than the run's manifest does."""
 
 
 class Benchmark(ABC):
@@ -86,6 +97,8 @@ class Benchmark(ABC):
     judged: ClassVar[bool] = False
     asks_twice: ClassVar[bool] = False
     """Whether an unreadable verdict is asked for once more."""
+    remembered: ClassVar[tuple[str, ...]] = ()
+    """Options that describe the model. A run keeps them, and they hold until they are given anew."""
 
     def __init__(self, settings: Settings, options: Options) -> None:
         self.settings, self.options = settings, options
@@ -99,6 +112,10 @@ class Benchmark(ABC):
     @abstractmethod
     def item_id(self, item: Item) -> str:
         """A hash of what makes this item the same in any file."""
+
+    def selected(self, item: Item) -> bool:
+        """Whether the options ask for this item now. One that is left out keeps its saved answer."""
+        return True
 
     @abstractmethod
     def strata(self, item: Item) -> tuple[str, ...]:
@@ -176,6 +193,18 @@ class Benchmark(ABC):
         """A pure function of the saved records."""
 
     # Helpers
+
+    def remember(self, run: Run) -> None:
+        """Put the `remembered` options that were given into the run's manifest."""
+        for name in self.remembered:
+            if (value := getattr(self.options, name)) is not None:
+                run.manifest.setdefault("options", {})[name] = value
+
+    def recalling(self, run: Run) -> Benchmark:
+        """This benchmark, with what the run remembers in place of the options that were not given."""
+        kept = run.manifest.get("options", {})
+        lacking = {name: kept.get(name) for name in self.remembered if getattr(self.options, name) is None}
+        return type(self)(self.settings, replace(self.options, **lacking)) if any(lacking.values()) else self
 
     def data_file(self, installed: Path, starter: Path) -> Path:
         """The items named by `--data_path`, else the installed set, else the starter set."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..journal import lock
 from ..notices import notice_once
 from ..paths import command
 from ..runs import Run, folder_name
+from .labels import agreement
 
 FORMAT_VERSION = 1
 IMPORTED = "as imported"
@@ -53,12 +55,19 @@ class Evaluation:
             fields.append(f"judge:{judge}" if len(judged) == 1 else f"judge of {','.join(keys)}:{judge}")
         return " | ".join([*fields, f"newseval:{__version__}"])
 
+    @cached_property
+    def agreement(self) -> dict[str, Any] | None:
+        """The judge against the run's human labels, where it has any."""
+        return agreement(self)
+
     def content(self) -> dict[str, Any]:
         """The score file."""
         headlines, content = self.scores.headlines, self.scores.content
         warnings = [
             {"headline": each.headline, "kind": each.kind, "text": each.text} for each in self.scores.caveats
         ]
+        if self.agreement:
+            content = content | {"human_labels": self.agreement}
         return content | {
             "intervals": {each.key: each.estimate.interval if each.estimate else None for each in headlines},
             "judges": {each.key: self.judge_of(each) for each in headlines if each.judged},
