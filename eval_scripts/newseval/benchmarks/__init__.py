@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 BENCHMARKS = {
     "newsbench": "newsbench.benchmark:NewsBench",
+    "alignbench": "alignbench:AlignBench",
 }
 
 

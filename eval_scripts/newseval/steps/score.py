@@ -68,8 +68,9 @@ class Evaluation:
         ]
         if self.agreement:
             content = content | {"human_labels": self.agreement}
+        intervals = {each.key: each.estimate.interval if each.estimate else None for each in headlines}
         return content | {
-            "intervals": {each.key: each.estimate.interval if each.estimate else None for each in headlines},
+            "intervals": intervals | content.get("intervals", {}),
             "judges": {each.key: self.judge_of(each) for each in headlines if each.judged},
             "diagnostics": content.get("diagnostics", {}) | {"warnings": warnings},
             "signature": self.signature,
