@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..errors import UserError
 from ..notices import notice
 from . import flags
+from .parser import path
 
 if TYPE_CHECKING:
     from ..benchmarks.base import Benchmark
     from ..runs import Run
     from ..settings import Settings
     from ..steps.judge import Judging
+
+_SHEET_SIZE = 50
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -30,6 +34,14 @@ def add_flags(parser: ArgumentParser) -> None:
     )
     flags.add_benchmark(parser)
     flags.add_judge(parser, "--max_new_tokens")
+    add = parser.add_argument_group("checking the judge").add_argument
+    add(
+        "--export_labels",
+        type=path,
+        metavar="FILE.xlsx",
+        help="write --limit (50) answers a headline to label",
+    )
+    add("--human_labels", type=path, nargs="+", metavar="FILE", help="compare the judge with filled sheets")
     flags.add_asking(parser)
     flags.add_engine(parser)
 
@@ -37,13 +49,21 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(args: Namespace, settings: Settings) -> int:
     from ..benchmarks import open_benchmark
     from ..steps.judge import judge_label
-    from ..steps.score import find_runs, score
+    from ..steps.labels import export_sheet, import_sheets
+    from ..steps.score import evaluate, find_runs, score
     from . import choices
     from .tables import show_scores
 
-    benchmark = open_benchmark(args.benchmark, settings, choices.options(args))
+    options = choices.options(args)
+    if args.export_labels:
+        options = replace(options, limit=None)  # here it is the size of the sheet
+    benchmark = open_benchmark(args.benchmark, settings, options)
     runs = find_runs(benchmark, args.target or None)
-    if args.limit and not args.gpt_eval:
+    if (args.export_labels or args.human_labels) and len(runs) > 1:
+        names = ", ".join(each.folder.name for each in runs)
+        raise UserError(f"Labels belong to one run. Name it with --model_name_or_result_path: {names}.")
+    judge = judge_label(args.judge, settings) if args.judge else None
+    if options.limit and not args.gpt_eval:
         notice("--limit narrows what is judged. Scores always cover all the saved answers.")
     judging = _judging(args, benchmark, runs) if args.gpt_eval and benchmark.judged else {}
     if args.dry_run:
@@ -55,7 +75,15 @@ def run(args: Namespace, settings: Settings) -> int:
         if each in judging and not judging[each].run():
             code = max(code, 1)
         try:
-            show_scores(*score(benchmark, each, judge_label(args.judge, settings) if args.judge else None))
+            if args.human_labels:
+                import_sheets(evaluate(benchmark, each, judge), args.human_labels)
+            evaluation, saved = score(benchmark, each, judge)
+            show_scores(evaluation, saved)
+            if args.export_labels:
+                rows = export_sheet(evaluation, args.export_labels, args.limit or _SHEET_SIZE)
+                print(
+                    f"Label sheet: {args.export_labels}, {rows} rows. Fill `score`, then pass --human_labels."
+                )
         except UserError as error:
             if len(runs) == 1:
                 raise

@@ -7,7 +7,6 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from typing import Any
 
 from ..benchmarks.records import CAUSES, Headline, coverage
 from ..stats import Estimate
@@ -103,7 +102,7 @@ def remarks(counts: Mapping[str, Any]) -> list[str]:
         for name, group in groups.items()
         if (
             causes := "; ".join(
-                f"{group[cause]:,} {words}" for cause, words in CAUSES.items() if cause in group
+                f"{words} ({group[cause]:,})" for cause, words in CAUSES.items() if cause in group
             )
         )
     ]
