@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from newsroom import Newsroom
 from support import REPO, Server
 
 settings.register_profile(
@@ -33,3 +34,9 @@ def server():
     """A chat server on loopback. Set `server.reply` to script it."""
     with Server() as running:
         yield running
+
+
+@pytest.fixture
+def room(tmp_path, server):
+    """A root folder for NewsBench runs, with a scripted model and judge."""
+    return Newsroom(tmp_path, server)

@@ -72,6 +72,11 @@ class Settings:
         return self._layer_of(keys).path
 
     def _layer_of(self, keys: tuple[str, ...]) -> _Layer:
+        for layer in reversed(self._layers):
+            # A plain value in place of an object hides all that the layers below have under it.
+            values = (_dig(layer.data, keys[:depth]) for depth in range(1, len(keys) + 1))
+            if any(value not in (None, "") and not isinstance(value, dict) for value in values):
+                return layer
         for depth in range(len(keys), 0, -1):
             for layer in reversed(self._layers):
                 if _dig(layer.data, keys[:depth]) not in (None, ""):

@@ -198,7 +198,20 @@ def _tables(headlines: dict[str, Headline], content: dict[str, Any]) -> list[Tab
             for facet, scale in WRITING_SCALES.items()
         ]
         tables.append(Table(["By writing facet", writing.title], rows))
+    rotated = [
+        [headlines[part].title, headlines[part].estimate, _rotation_mean(figures["rotation"])]
+        for part, figures in content["diagnostics"].get("positions", {}).items()
+        if "rotation" in figures
+    ]
+    tables.append(Table(["With the options rotated", "As given", "Right in all four rotations"], rotated))
     return [*tables, _checks_table(headlines, content)]
+
+
+def _rotation_mean(figures: dict[str, Any]) -> Estimate | None:
+    if not figures["items"]:
+        return None
+    low, high = figures["interval"]
+    return Estimate(figures["all_four"], low, high, figures["items"])
 
 
 def _facet_mean(headline: Headline, facet: str) -> Estimate | None:
