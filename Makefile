@@ -1,0 +1,60 @@
+# `make run` and `make test` need only Python 3.10 or later and make: each sets up .venv first.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+# The demonstration. For example: make run MODEL=Qwen/Qwen3-8B JUDGE=gpt4 LIMIT=60 MAX_NEW_TOKENS=1024
+MODEL ?=
+JUDGE ?=
+LIMIT ?= 60
+MAX_NEW_TOKENS ?= 96
+
+# Pinned here and nowhere else: vLLM needs a version of its own, and a plain `torch` on Linux is a
+# CUDA build of several GB.
+CPU_TORCH := 2.13.0
+
+.PHONY: run test test-vllm lint
+
+run: $(VENV)/.local
+	$(BIN)/python eval_scripts/run_all.py --data_path dataset/starter/newsbench.json --limit $(LIMIT) \
+		--max_new_tokens $(MAX_NEW_TOKENS) $(if $(MODEL),--model_name $(MODEL)) --judge $(or $(JUDGE),default-local)
+	@echo
+	@echo "These are model-written starter items, and their scores compare with nothing published."
+	@$(if $(JUDGE),true,echo "So small a judge is only a demonstration. For scores to rely on: make run JUDGE=gpt4")
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest $(ARGS)
+
+# With the Python that has vLLM: the active one, or `make test-vllm PYTHON=...`.
+test-vllm:
+	@$(PYTHON) -c "import vllm" || { echo "vLLM does not import. Run: pip install -r requirements.txt"; exit 2; }
+	@$(PYTHON) -c "import hypothesis, psutil, pytest" 2>/dev/null || $(PYTHON) -m pip install hypothesis psutil pytest
+	$(PYTHON) -m pytest -m vllm tests/local $(ARGS)
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Without a GPU: a CPU build from pip's own index if it has one, else from PyTorch's, which uv knows.
+$(VENV)/.torch:
+	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 10) and 'newseval needs Python 3.10 or later.')"
+	$(PYTHON) -m venv $(VENV)
+	@echo "Installing torch. This takes a few minutes, once."
+	@if nvidia-smi >/dev/null 2>&1 || [ "$$(uname)" != Linux ]; then \
+		$(PIP) torch; \
+	else \
+		$(PIP) "torch==$(CPU_TORCH)+cpu" 2>/dev/null \
+		|| { $(PIP) uv && $(BIN)/uv pip install --quiet --python $(BIN)/python --torch-backend cpu "torch==$(CPU_TORCH)"; } \
+		|| { echo "No CPU build of torch can be reached, so this takes the large one."; $(PIP) "torch==$(CPU_TORCH)"; }; \
+	fi
+	@touch $@
+
+$(VENV)/.local: $(VENV)/.torch pyproject.toml
+	$(PIP) --editable ".[local]"
+	@touch $@
+
+$(VENV)/.test: $(VENV)/.local
+	$(PIP) --editable ".[local,test]"
+	@touch $@
