@@ -5,13 +5,14 @@ from ._encoding import read_text
 from ._json import read_json
 from ._rows import Row, iter_rows, read_rows
 from ._values import label, number, text
-from ._write import atomic, csv_bytes, json_bytes, jsonl_bytes, write_bytes, write_json
+from ._write import atomic, csv_bytes, document_bytes, json_bytes, jsonl_bytes, write_bytes, write_json
 from ._xlsx import write_xlsx
 
 __all__ = [
     "Row",
     "atomic",
     "csv_bytes",
+    "document_bytes",
     "iter_rows",
     "json_bytes",
     "jsonl_bytes",

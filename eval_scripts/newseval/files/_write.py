@@ -66,8 +66,12 @@ def write_bytes(path: Path | str, data: bytes) -> None:
 
 
 def write_json(path: Path | str, data: Any) -> None:
-    """Indented UTF-8. NaN and infinity, which are not JSON, raise ValueError."""
-    write_bytes(path, _encoded(json.dumps(data, ensure_ascii=False, allow_nan=False, indent=2) + "\n"))
+    write_bytes(path, document_bytes(data))
+
+
+def document_bytes(data: Any) -> bytes:
+    """Indented JSON in UTF-8. NaN and infinity, which are not JSON, raise ValueError."""
+    return _encoded(json.dumps(data, ensure_ascii=False, allow_nan=False, indent=2) + "\n")
 
 
 def json_bytes(data: Any) -> bytes:
