@@ -11,6 +11,9 @@ _BUILTIN = _PACKAGE / "builtin" if INSTALLED else _PACKAGE.parents[1]
 DEFAULTS = _BUILTIN / "config" / "defaults"
 STARTER = _BUILTIN / "dataset" / "starter"
 
+# The names of the publishers' runs start with this, and no other run's may.
+PUBLISHED_PREFIX = "published@"
+
 # Each subcommand of the installed `newseval`, and the script that it stands for.
 SCRIPTS = {
     "infer": "model_infer.py",

@@ -10,6 +10,7 @@ from ..benchmarks.base import Options
 from ..errors import UserError
 from ..models.base import Engine, ModelSpec, Sampling
 from ..notices import notice
+from ..paths import PUBLISHED_PREFIX
 from ..runner import Policy
 from ..runs import Run, folder_name
 from ..settings import Settings
@@ -23,6 +24,10 @@ def _given(args: Namespace, kind: Any) -> dict[str, Any]:
 
 
 def options(args: Namespace) -> Options:
+    # Ignoring one of these would have a forgotten --benchmark pay for the whole of NewsBench.
+    for name in ("eval_setting", "start_date", "end_date", "cutoff_date", "knowledge_cutoff"):
+        if getattr(args, name, None) and "daily-oracle" not in getattr(args, "benchmark", "daily-oracle"):
+            raise UserError(f"--{name} is for Daily Oracle. Add --benchmark daily-oracle, or drop it.")
     return Options(**_given(args, Options), sampling=Sampling(**_given(args, Sampling)))
 
 
@@ -56,6 +61,8 @@ def run_of(args: Namespace, settings: Settings, model_name: str, benchmark: str)
     name = folder_name(getattr(args, "run_name", None) or model_name)
     if not name.strip(". ") or len(name.encode()) > 120:
         raise UserError(f"{name!r} cannot name a run's files. Pass a short, plain --run_name.")
+    if name.lower().startswith(PUBLISHED_PREFIX):
+        raise UserError(f"{PUBLISHED_PREFIX}… names the publishers' runs. Pass another --run_name.")
     if folder := getattr(args, "output_dir", None):
         return Run(folder.absolute(), name, benchmark)
     return Run.named(settings.output, name, benchmark)
