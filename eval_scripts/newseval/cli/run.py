@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..errors import UserError
-from . import flags
+from . import flags, report
 
 if TYPE_CHECKING:
     from ..models.base import ModelSpec
@@ -30,6 +30,7 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--gpt_eval", action="store_true", help="changes nothing: this script always judges")
     flags.add_asking(parser)
     flags.add_engine(parser)
+    report.add_report_flags(parser)
 
 
 def run(args: Namespace, settings: Settings) -> int:
@@ -63,6 +64,7 @@ def run(args: Namespace, settings: Settings) -> int:
                 for doing, usage in plans.items():
                     print(f"{each.name}: {doing} {benchmark.title} with {usage.model.id} needs {usage}.")
             work.append((benchmark, each, answering, judging))
+    write_report = report.report_after(args, settings, [each for _, each, _, _ in work])
     if args.dry_run:
         return 0
 
@@ -72,6 +74,7 @@ def run(args: Namespace, settings: Settings) -> int:
         if judging:
             finished &= judging.run()
         show_scores(*score(benchmark, each))
+    finished &= write_report()
     return 0 if finished else 1
 
 

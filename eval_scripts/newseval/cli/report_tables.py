@@ -1,0 +1,74 @@
+"""A report's conclusions and leaderboards for a terminal."""
+
+from __future__ import annotations
+
+import textwrap
+
+from ..report.boards import Board, Change, Ranking
+from ..report.findings import Findings
+from ..report.wording import Wording
+from .tables import format_table
+
+
+def show_findings(findings: Findings, say: Wording) -> None:
+    for section in findings.sections:
+        for board in section.boards:
+            title, key = say.title(board.headline), board.headline.key
+            print(f"\n{section.benchmark.title} · {title}{'' if title == key else f' ({key})'}")
+            print(*_board(board, say, findings.baseline), sep="\n")
+    if findings.baseline and not any(board.changes for each in findings.sections for board in each.boards):
+        print(f"\n{say('baseline.alone')}")
+
+
+def _board(board: Board, say: Wording, baseline: str | None) -> list[str]:
+    lines = [_wrapped(say("groups"), "  ")] if len(board.rankings) > 1 else []
+    for each in say.conclusions(board):
+        if group := say.apart(board, each.ranking):
+            lines.append(f"  [{group}]")
+        lines.append(_wrapped(say.sentences([each.claim, each.detail]), "  "))
+        if each.ranking:
+            lines += [f"    {line}" for line in _table(each.ranking, say)]
+    for score in board.unscored if board.rankings else ():
+        lines.append(_wrapped(f"{score.name}: {say('not_ranked', why=say.unscored(score.headline))}", "    "))
+    if board.changes and board.rankings:
+        lines.append(f"  {say('against', name=baseline)}")
+        lines += [_wrapped(_change(change, say), "    ") for change in board.changes]
+    return lines
+
+
+def _table(ranking: Ranking, say: Wording) -> list[str]:
+    header = [say(f"c.{name}") for name in ("rank", "run", "score", "interval", "items", "warnings")]
+    rows = []
+    for each in ranking.standings:
+        result, scale = each.estimate, each.score.headline.scale
+        warnings = [
+            *map(say.flag, each.score.caveats),
+            *(say("other", what=say.setup([n])) for n in each.differs),
+        ]
+        figures = [say.figure(result.value, scale), say.interval(result.interval, scale), f"{result.items:,}"]
+        rows.append([each.rank, each.score.name, *figures, say("comma").join(warnings)])
+    return format_table(header, rows)
+
+
+def _change(change: Change, say: Wording) -> str:
+    each, scale = change.comparison, change.score.headline.scale
+    facts = [say(f"verdict.{change.verdict}")]
+    if each:
+        gap = each.difference
+        facts.append(f"{say.gap(gap.value, scale)} ({say.span(gap.low, gap.high, scale)})")
+        facts.append(say(f"lost.{say.fault(change.score.headline)}", n=len(each.changed(-1))))
+    return say.sentences(
+        [f"{change.score.name}: {say('comma').join(facts)}{say('stop')}", say.change(change)]
+    )
+
+
+def _wrapped(text: str, indent: str) -> str:
+    # Chinese has no spaces to break at, and is left to the terminal.
+    return textwrap.fill(
+        text,
+        110,
+        initial_indent=indent,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

@@ -1,0 +1,1 @@
+"""Comparing runs: the statistics, and the page, JSON file and workbook. See docs/report.md."""

@@ -1,0 +1,153 @@
+"""`report.json`. Its keys are the same in every language; docs/report.md describes them."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from .. import __version__
+from ..benchmarks.records import coverage
+from ..stats import Estimate
+from .boards import Board, Change, Ranking
+from .comparisons import Comparison
+from .entries import Entry, Score
+from .findings import Findings, Section, trends
+from .wording import Wording
+
+FORMAT_VERSION = 1
+_Json = dict[str, Any]
+
+
+def report_content(findings: Findings, say: Wording) -> _Json:
+    lists: dict[str, list[_Json]] = {}
+    for section in findings.sections:
+        for name, rows in _section(section, say).items():
+            lists.setdefault(name, []).extend({"benchmark": section.benchmark.name} | row for row in rows)
+    return {
+        "format_version": FORMAT_VERSION,
+        "newseval": __version__,
+        "lang": say.lang,
+        "baseline": findings.baseline,
+        **lists,
+        "skipped": [asdict(each) for each in findings.skipped],
+    }
+
+
+def _section(section: Section, say: Wording) -> dict[str, list[_Json]]:
+    boards = section.boards
+    rankings = [ranking for board in boards for ranking in board.rankings]
+    return {
+        "runs": [_run(entry) for entry in section.entries],
+        "headlines": [_headline(board, say) for board in boards],
+        "comparisons": [_comparison(each) for ranking in rankings for each in ranking.comparisons],
+        "against_baseline": [_change(change) for board in boards for change in board.changes],
+        "breakdowns": [
+            {
+                "metric": each.board.headline.key,
+                "by": each.group,
+                "name": row.name,
+                "run": entry.name,
+            }
+            | _estimate(cell)
+            for each in section.breakdowns
+            for row in each.rows
+            for entry, cell in zip(each.runs, row.cells, strict=True)
+            if cell
+        ],
+        "trends": [
+            {"metric": board.headline.key, "run": each.score.name, "knowledge_cutoff": each.cutoff}
+            | {"smoothed": each.smoothed, "yoy": each.yoy}
+            for board in boards
+            for each in trends(board)
+        ],
+        "ratings": [each.model_dump() for each in section.ratings],
+        "agreement": [{"run": entry.name} | found for entry, found in section.agreement.items()],
+        "references": [each.model_dump() for each in section.references],
+    }
+
+
+def _run(entry: Entry) -> _Json:
+    costs = {"answering": entry.answering, "judging": entry.judging}
+    return {
+        "name": entry.name,
+        "signature": entry.signature,
+        "cost": {name: cost and asdict(cost) for name, cost in costs.items()},
+    }
+
+
+def _headline(board: Board, say: Wording) -> _Json:
+    headline = board.headline
+    return {
+        "metric": headline.key,
+        "title": say.title(headline),
+        "scale": [headline.scale.low, headline.scale.high],
+        "conclusions": [say.sentences([each.claim, each.detail]) for each in say.conclusions(board)],
+        "rankings": [_ranking(ranking, say) for ranking in board.rankings],
+        "unscored": [_score(score, say) for score in board.unscored],
+    }
+
+
+def _ranking(ranking: Ranking, say: Wording) -> _Json:
+    rows = [
+        _score(each.score, say) | {"rank": [each.best, each.worst], "differs": each.differs}
+        for each in ranking.standings
+    ]
+    return {"judge": ranking.judge, "rows": rows}
+
+
+def _score(score: Score, say: Wording) -> _Json:
+    return {
+        "run": score.name,
+        **_estimate(score.headline.estimate),
+        "coverage": coverage(score.headline.records),
+        "warnings": [{"kind": each.kind, "text": say.caveat(each)} for each in score.caveats],
+    }
+
+
+def _estimate(result: Estimate | None) -> _Json:
+    if result is None:
+        return {"score": None, "interval": None, "items": 0}
+    return {"score": result.value, "interval": result.interval, "items": result.items}
+
+
+def _comparison(each: Comparison) -> _Json:
+    gap, rest = each.difference, each.without_refusals
+    return {
+        "metric": each.a.headline.key,
+        "a": each.a.name,
+        "b": each.b.name,
+        "items": gap.items,
+        "difference": gap.value,
+        "interval": gap.interval,
+        "p": each.p,
+        "p_uncorrected": gap.p,
+        "significant": each.significant,
+        "winner": each.winner and each.winner.name,
+        "reason": each.reason,
+        "unscored": each.unscored,
+        "bounds": each.bounds,
+        "differs": each.differs,
+        "without_refusals": rest
+        and {
+            "items": rest.items,
+            "difference": rest.value,
+            "interval": rest.interval,
+            "p_uncorrected": rest.p,
+        },
+    }
+
+
+def _change(change: Change) -> _Json:
+    each = change.comparison
+    return {
+        "metric": change.score.headline.key,
+        "run": change.score.name,
+        "verdict": change.verdict,
+        "reason": change.reason,
+        "items": each.difference.items if each else 0,
+        "difference": each and each.difference.value,
+        "interval": each and each.difference.interval,
+        "p": each and each.p,
+        "lost": [key[0] for key in each.changed(-1)] if each else [],
+        "gained": [key[0] for key in each.changed(1)] if each else [],
+    }

@@ -1,0 +1,224 @@
+"""Finding the runs to compare, and reading each into what the report needs of it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ..benchmarks.base import Benchmark, Caveat
+from ..benchmarks.diagnostics import refused
+from ..benchmarks.records import Headline, Record
+from ..errors import UserError
+from ..models.catalog import family
+from ..paths import command
+from ..runs import Run, folder_name
+from ..steps.score import Evaluation, all_runs, evaluate, find_runs
+
+ItemKey = tuple[str, int]
+"""An item's id, and how often the run has had that item before."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    calls: int
+    amount: float | None
+    """None where no price is known."""
+    currency: str | None
+    local: bool
+
+    @property
+    def per_thousand(self) -> float | None:
+        return None if self.amount is None else 1000 * self.amount / self.calls
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One run of one benchmark."""
+
+    name: str
+    evaluation: Evaluation
+    baseline: bool
+    answering: Cost | None
+    judging: Cost | None
+    signature: str
+
+    @cached_property
+    def scores(self) -> dict[str, Score]:
+        return {each.key: Score(self, each) for each in self.evaluation.scores.headlines if each.records}
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """One run's headline."""
+
+    entry: Entry
+    headline: Headline
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @cached_property
+    def records(self) -> dict[ItemKey, Record]:
+        seen: dict[str, int] = {}
+        records = {}
+        for record in self.headline.records:
+            times = seen[record.answer.id] = seen.get(record.answer.id, -1) + 1
+            records[record.answer.id, times] = record
+        return records
+
+    @cached_property
+    def scored(self) -> dict[ItemKey, float]:
+        return {key: record.score for key, record in self.records.items() if record.score is not None}
+
+    @cached_property
+    def refused(self) -> set[ItemKey]:
+        return {key for key, record in self.records.items() if refused(record)}
+
+    @property
+    def judge(self) -> str | None:
+        return self.entry.evaluation.judge_of(self.headline)
+
+    @cached_property
+    def caveats(self) -> list[Caveat]:
+        evaluation, key = self.entry.evaluation, self.headline.key
+        caveats = [each for each in evaluation.scores.caveats if each.headline == key]
+        judges = [model or evaluation.judge or "" for model in self.headline.judge_models]
+        kin = [
+            family(name, evaluation.benchmark.settings) or name
+            for name in (evaluation.made["model"], *judges)
+        ]
+        if kin[0] in kin[1:]:
+            text = "The judge is of this model's family, and judges tend to favour their own."
+            caveats.append(Caveat(key, "kinship", text, "评审模型与该模型同出一系，而评审往往偏袒同系模型。"))
+        return caveats
+
+    @cached_property
+    def setup(self) -> dict[str, str]:
+        """What moves a score besides the model and the judge."""
+        made, judge = self.entry.evaluation.made, self.entry.evaluation.judge_setup(self.headline)
+        names = ("prompts", "decoding")
+        return {name: made[name] for name in names} | {f"judge_{name}": judge.get(name, "") for name in names}
+
+
+@dataclass(frozen=True)
+class Skipped:
+    benchmark: str
+    name: str
+    part: str
+    """What is left out: the `run`, or only its `ratings` or `labels`."""
+    error: str
+
+
+def _identity(run: Run) -> tuple[str, Path, str]:
+    return run.benchmark, run.folder.resolve(), run.name.lower()
+
+
+def every_run(benchmarks: Iterable[Benchmark]) -> list[Run]:
+    return [run for benchmark in benchmarks for run in all_runs(benchmark)]
+
+
+def named_runs(benchmarks: Sequence[Benchmark], target: str) -> list[Run]:
+    """The runs of any of these benchmarks that a name, a folder or a result file stands for."""
+    runs, errors = [], []
+    for benchmark in benchmarks:
+        try:
+            runs += find_runs(benchmark, target)
+        except UserError as error:
+            errors.append(str(error))
+    if runs:
+        return runs
+    if Path(target).expanduser().is_file():
+        raise UserError("\n".join([f"{target} cannot be read as a run.", *errors]))
+    output = benchmarks[0].settings.output
+    if others := sorted({run.folder.name for run in every_run(benchmarks)}):
+        raise UserError(f"There is no run {target}. {output} has: {', '.join(others)}.")
+    raise UserError(f"There is no run {target}, nor any other in {output}. Make one with `{command('run')}`.")
+
+
+def future_baseline(benchmarks: Sequence[Benchmark], target: str, planned: Sequence[Run]) -> list[Run]:
+    """The baseline's runs, where it may be one of those about to be made. A saved one is checked in full."""
+    folder = Path(target).expanduser().resolve()
+    name = None if folder.exists() else folder_name(target).lower()
+    coming = [run for run in planned if run.folder.resolve() == folder or run.name.lower() == name]
+    try:
+        saved = named_runs(benchmarks, target)
+    except UserError as error:
+        if not coming:
+            raise UserError(f"--baseline: {error}") from None
+        saved = []
+    # A run that is about to be made need not be readable yet, and takes the place of a namesake.
+    saved = [run for run in saved if run.benchmark not in {each.benchmark for each in coming}]
+    if not {run.benchmark for run in [*coming, *saved]} & {run.benchmark for run in planned}:
+        raise UserError(f"--baseline {target} has no {planned[0].benchmark} run. Add it to --model_name.")
+    for benchmark in benchmarks:
+        read_entries(benchmark, [], saved, None)
+    return [*coming, *saved]
+
+
+def read_entries(
+    benchmark: Benchmark, runs: Iterable[Run], baseline: Sequence[Run], judge: str | None
+) -> tuple[list[Entry], list[Skipped]]:
+    """This benchmark's runs among those given. A damaged one is left out, unless it is the baseline."""
+    wanted = {_identity(run): run for run in [*runs, *baseline] if run.benchmark == benchmark.name}
+    if len({_identity(run) for run in baseline} & wanted.keys()) > 1:
+        raise UserError(f"--baseline stands for several {benchmark.title} runs. Name one run's result file.")
+    entries, skipped = [], []
+    for run, name in _names(list(wanted.values()), benchmark.settings.output).items():
+        is_baseline = _identity(run) in map(_identity, baseline)
+        try:
+            entries.append(_entry(name, benchmark, run, judge, is_baseline))
+        except UserError as error:
+            if is_baseline:
+                raise UserError(f"The baseline cannot be read. {error}") from None
+            skipped.append(Skipped(benchmark.name, name, "run", str(error)))
+    return entries, skipped
+
+
+def _entry(name: str, benchmark: Benchmark, run: Run, judge: str | None, baseline: bool) -> Entry:
+    try:
+        run.reload()
+        evaluation = evaluate(benchmark, run, judge)
+        jobs, judged = run.manifest["jobs"].values(), run.manifest["judges"].get(evaluation.judge)
+        costs = _cost(jobs), _cost([judged] if judged else [])
+        return Entry(name, evaluation, baseline, *costs, evaluation.signature)
+    except OSError as error:
+        raise UserError(f"Cannot read {error.filename}: {error.strerror}. Check its permissions.") from None
+    except (KeyError, TypeError, AttributeError) as error:
+        # The manifest is checked for its outline only, and one edited file must not stop the others.
+        raise UserError(
+            f"A {benchmark.title} file in {run.folder} is not as newseval writes it ({error!r}). "
+            "Answer again; the journal restores it unpaid."
+        ) from None
+
+
+def _cost(made: Iterable[Mapping[str, Any]]) -> Cost | None:
+    usages = [each["usage"] for each in made if each["usage"]["calls"]]
+    if not usages:
+        return None
+    currencies = {usage["currency"] for usage in usages}
+    priced = len(currencies) == 1 and all(usage["cost"] is not None for usage in usages)
+    return Cost(
+        sum(usage["calls"] for usage in usages),
+        sum(usage["cost"] for usage in usages) if priced else None,
+        currencies.pop() if priced else None,
+        all(usage["local"] for usage in usages),
+    )
+
+
+def _names(runs: list[Run], output: Path) -> dict[Run, str]:
+    """The shortest names that tell the runs apart. People keep last week's run by renaming its folder."""
+
+    def spellings(run: Run) -> list[str]:
+        first = run.folder.name if run.folder.parent == output else run.name
+        return [first, run.name, run.folder.name, f"{run.folder.name}/{run.name}", str(run.folder / run.name)]
+
+    names = {run: spellings(run)[0] for run in runs}
+    for level in range(1, 5):
+        uses = Counter(names.values())
+        names = {run: spellings(run)[level] if uses[name] > 1 else name for run, name in names.items()}
+    return names

@@ -1,0 +1,84 @@
+"""`report.html`: one file, with its styles, script, charts and answers inside."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from ..stats import Estimate, Scale
+from . import charts
+from .breakdowns import Breakdown, Row
+from .evidence import pack_evidence
+from .findings import Findings, Section, trends
+from .wording import ASSETS, Wording
+
+# A cell with fewer items gets no colour, since its score is mostly luck.
+_FEW_ITEMS = 10
+# The distance from a table's average, as a share of the scale, at which colour is at its deepest.
+_DEEPEST = 0.25
+# A heat map with more rows starts folded.
+_LONG_TABLE = 12
+
+
+@dataclass(frozen=True)
+class _HeatMap:
+    breakdown: Breakdown
+    rows: list[tuple[Row, list[tuple[Estimate | None, str | None]]]]
+    """Each cell with its colour."""
+
+
+def render_page(findings: Findings, say: Wording) -> bytes:
+    templates = Environment(
+        loader=FileSystemLoader(ASSETS),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    sections = findings.sections
+    names = list(dict.fromkeys(entry.name for section in sections for entry in section.entries))
+    boards = [board for section in sections for board in section.boards]
+    page = templates.get_template("page.html").render(
+        say=say,
+        findings=findings,
+        sections=sections,
+        names=names,
+        boards=boards,
+        starter=any(
+            "starter@" in entry.evaluation.made["data"] for each in sections for entry in each.entries
+        ),
+        charts=charts.Charts(),
+        colours={name: charts.line_colour(place) for place, name in enumerate(names)},
+        heat=charts.heat,
+        heat_maps={section.benchmark.name: _heat_maps(section, say) for section in sections},
+        few_items=_FEW_ITEMS,
+        long_table=_LONG_TABLE,
+        curves=[(board, found) for board in boards if (found := trends(board))],
+        evidence=pack_evidence(findings, say),
+        style=(ASSETS / "page.css").read_text(encoding="utf-8"),
+        script=(ASSETS / "page.js").read_text(encoding="utf-8"),
+    )
+    return page.encode("utf-8", "replace")
+
+
+def _heat_maps(section: Section, say: Wording) -> dict[str, list[_HeatMap]]:
+    """By what the scores are broken down by, the shorter tables first."""
+    maps: dict[str, list[_HeatMap]] = {}
+    for each in section.breakdowns:
+        rows = sorted(each.rows, key=lambda row: say.place(row.name))
+        average = fmean(_share(cell, row.scale) for row in rows for cell in row.cells if cell)
+        coloured = [(row, [(cell, _colour(cell, row.scale, average)) for cell in row.cells]) for row in rows]
+        maps.setdefault(each.group, []).append(_HeatMap(each, coloured))
+    return dict(sorted(maps.items(), key=lambda pair: max(len(each.rows) for each in pair[1]) > _LONG_TABLE))
+
+
+def _share(cell: Estimate, scale: Scale) -> float:
+    return (cell.value - scale.low) / (scale.high - scale.low)
+
+
+def _colour(cell: Estimate | None, scale: Scale, average: float) -> str | None:
+    return (
+        charts.heat((_share(cell, scale) - average) / _DEEPEST) if cell and cell.items >= _FEW_ITEMS else None
+    )

@@ -1,0 +1,72 @@
+"""The difference between two runs on the same items, and the correction for many comparisons."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import fsum, sqrt
+
+from ..stats import Cell, Scale, shares
+
+LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class Difference:
+    value: float
+    low: float
+    high: float
+    p: float
+    """Below LEVEL exactly when the 95% interval leaves out zero."""
+    items: int
+
+    @property
+    def interval(self) -> list[float]:
+        return [self.low, self.high]
+
+    def __neg__(self) -> Difference:
+        return Difference(0 - self.value, 0 - self.high, 0 - self.low, self.p, self.items)
+
+
+def clear_gap(scale: Scale) -> float:
+    """The gap at which two scores of one item plainly disagree."""
+    return 1 if scale.binary else (scale.high - scale.low) / 4
+
+
+def paired_difference(
+    cells: Mapping[Cell, Sequence[float]], scale: Scale, weights: Mapping[Cell, float] | None = None
+) -> Difference | None:
+    """From each cell's per-item differences, weighted as the headline weights its cells.
+
+    Two runs agree on most items, so a plain t test on a short run sees little or no spread and
+    claims too much. One more item won by each side mends that. For 0/1 scores in equal cells this
+    is Bonett and Price's interval, with t in place of z.
+    """
+    from scipy.special import stdtr, stdtrit
+
+    cells = {cell: gaps for cell, gaps in cells.items() if gaps}
+    if not cells:
+        return None
+    share = shares(cells, weights)
+    terms = [(share[cell] / len(gaps), gap) for cell, gaps in cells.items() for gap in gaps]
+    items, value = len(terms), round(fsum(weight * gap for weight, gap in terms), 12) + 0.0
+    size = 1 / fsum(weight**2 for weight, _ in terms)
+
+    terms += [(1 / size, clear_gap(scale)), (1 / size, -clear_gap(scale))]
+    total = 1 + 2 / size
+    centre = value / total
+    # The spread is taken around the overall mean, since a cell of one item has none of its own.
+    error = sqrt(fsum((weight * (gap - centre)) ** 2 for weight, gap in terms)) / total
+    freedom = max(size - 1, 1)
+    margin = float(stdtrit(freedom, 1 - LEVEL / 2)) * error
+    span = scale.high - scale.low
+    low, high = max(min(centre - margin, value), -span), min(max(centre + margin, value), span)
+    return Difference(value, low, high, 2 * float(stdtr(freedom, -abs(centre) / error)), items)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted so that the chance of any false finding among them all stays within the level."""
+    adjusted, floor = [1.0] * len(p_values), 0.0
+    for step, place in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        floor = adjusted[place] = min(1.0, max(floor, p_values[place] * (len(p_values) - step)))
+    return adjusted

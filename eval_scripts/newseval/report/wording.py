@@ -1,0 +1,255 @@
+"""The report's words and figures in one language. The phrases are in `assets/words.json`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..benchmarks.base import Caveat
+from ..benchmarks.records import CAUSES, Headline, coverage
+from ..stats import Scale
+from .boards import Board, Change, Ranking
+from .comparisons import Comparison
+from .entries import Cost, Skipped
+from .paired import LEVEL
+
+ASSETS = Path(__file__).parent / "assets"
+_NAMES_IN_A_SENTENCE = 4
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    kind: str
+    """`winner`, `open`, `alone` or `none`."""
+    claim: str
+    detail: str
+    ranking: Ranking | None = None
+
+
+class Wording:
+    def __init__(self, lang: str) -> None:
+        self.lang, self._zh = lang, lang == "zh"
+        words = json.loads((ASSETS / "words.json").read_text(encoding="utf-8"))
+        self._phrases: dict[str, str] = {key: pair[self._zh] for key, pair in words["phrases"].items()}
+        self._names: dict[str, str] = words[f"names_{lang}"]
+        self._order = {name: place for place, name in enumerate(words["names_en"])}
+
+    def __call__(self, key: str, /, **values: object) -> str:
+        return self._phrases[key].format(**values)
+
+    def get(self, key: str, default: str) -> str:
+        return self._phrases.get(key, default)
+
+    def starting(self, prefix: str) -> dict[str, str]:
+        return {
+            key.removeprefix(prefix): text for key, text in self._phrases.items() if key.startswith(prefix)
+        }
+
+    # Names
+
+    def name(self, name: str) -> str:
+        """A task, facet, domain or dimension. A user's own is shown as it was typed."""
+        return self._names.get(name, name)
+
+    def place(self, name: str) -> int:
+        """Where a name stands in its benchmark's usual order."""
+        return self._order.get(name, len(self._order))
+
+    def title(self, headline: Headline) -> str:
+        return headline.title_zh if self._zh else headline.title
+
+    def caveat(self, caveat: Caveat) -> str:
+        return caveat.text_zh if self._zh else caveat.text
+
+    def flag(self, caveat: Caveat) -> str:
+        """A caveat in a few words."""
+        return self.get(f"warn.{caveat.kind}", self("warn.other"))
+
+    def skipped(self, each: Skipped) -> str:
+        return self(f"skipped.{each.part}", name=each.name, benchmark=each.benchmark)
+
+    def cause(self, status: str) -> str:
+        return self._names.get(status) or CAUSES.get(status, status)
+
+    def judge(self, judge: str | None) -> str:
+        return (judge or "").replace(" (as imported)", self("imported"))
+
+    def listed(self, names: Iterable[str]) -> str:
+        *first, last = names
+        return self("and", first=self("comma").join(first), last=last) if first else last
+
+    def sentences(self, parts: Iterable[str]) -> str:
+        return ("" if self._zh else " ").join(filter(None, parts))
+
+    # Figures
+
+    @staticmethod
+    def digits(scale: Scale) -> int:
+        return 2 if scale.high - scale.low >= 4 else 3
+
+    def figure(self, value: float, scale: Scale) -> str:
+        return f"{value:.{self.digits(scale)}f}"
+
+    def gap(self, value: float, scale: Scale, sign: str = "+") -> str:
+        """Never rounded to zero, since the verdict turns on which side of zero a bound is."""
+        if not value:
+            return "0"
+        shown = (f"{value:{sign}.{digits}f}" for digits in range(self.digits(scale), 13))
+        return next(filter(float, shown), "0").replace("-", "−")
+
+    def interval(self, bounds: Iterable[float], scale: Scale) -> str:
+        return "–".join(self.figure(bound, scale) for bound in bounds)
+
+    def span(self, low: float, high: float, scale: Scale) -> str:
+        return self("span", low=self.gap(low, scale), high=self.gap(high, scale))
+
+    @staticmethod
+    def p(value: float) -> str:
+        if value < 0.001:
+            return "<0.001"
+        return f"{min(value, LEVEL - 0.001) if value < LEVEL else value:.3f}"
+
+    def items(self, number: int) -> str:
+        return self("one_item" if number == 1 else "items", n=f"{number:,}")
+
+    def cost(self, cost: Cost | None, per_thousand: bool = False) -> str:
+        if cost is None:
+            return "–"
+        amount = cost.per_thousand if per_thousand else cost.amount
+        if amount is None:
+            return self("cost.local" if cost.local else "cost.unknown")
+        return f"{amount:,.{2 if amount >= 0.1 else 4}f} {cost.currency}"
+
+    def unscored(self, headline: Headline) -> str:
+        counts = coverage(headline.records)
+        causes = (
+            self("count", n=f"{counts[each]:,}", what=self.cause(each)) for each in CAUSES if each in counts
+        )
+        return self("comma").join(causes)
+
+    # Sentences
+
+    def conclusions(self, board: Board) -> list[Conclusion]:
+        """One for each group of runs that is ranked apart."""
+        if not board.rankings:
+            waiting = any(
+                each.status == "not_judged" for score in board.scores for each in score.records.values()
+            )
+            return [Conclusion("none", self("none"), self("none.judge" if waiting else "none.other"))]
+        return [self._conclusion(board, ranking) for ranking in board.rankings]
+
+    def _conclusion(self, board: Board, ranking: Ranking) -> Conclusion:
+        first, scale = ranking.standings[0], board.headline.scale
+        if len(ranking.standings) == 1:
+            score = first.estimate
+            value, low, high = (self.figure(each, scale) for each in (score.value, score.low, score.high))
+            claim = self("alone", name=first.score.name, value=value, top=f"{scale.high:g}")
+            detail = self("alone.detail", low=low, high=high, items=self.items(score.items))
+            return Conclusion("alone", claim, detail, ranking)
+        contenders = ranking.contenders
+        behind = [each.score for each in ranking.standings if each.score not in contenders]
+        rival = [*contenders, *behind][1]
+        comparison = ranking.between(first.score, rival)
+        details = [
+            self.explained(comparison) if comparison else self("no_pair", a=first.score.name, b=rival.name)
+        ]
+        if len(contenders) == 1:
+            partial = len(board.rankings) > 1 or board.unscored
+            key = "winner" if not partial and len(behind) > 1 else "winner.over"
+            if comparison and comparison.rests_on_refusals:
+                return Conclusion("open", self("winner.refusing", name=first.score.name), details[0], ranking)
+            claim = self(key, name=first.score.name, others=self._few(each.name for each in behind))
+            return Conclusion("winner", claim, details[0], ranking)
+        if behind:
+            details.append(
+                self("behind", name=first.score.name, others=self._few(each.name for each in behind))
+            )
+        claim = self(
+            "open.two" if len(contenders) == 2 else "open", names=self._few(each.name for each in contenders)
+        )
+        return Conclusion("open", claim, self.sentences(details), ranking)
+
+    def _few(self, names: Iterable[str]) -> str:
+        names = list(names)
+        if len(names) > _NAMES_IN_A_SENTENCE:
+            kept = _NAMES_IN_A_SENTENCE - 1
+            names[kept:] = [self("more_runs", n=len(names) - kept)]
+        return self.listed(names)
+
+    def explained(self, comparison: Comparison) -> str:
+        """The gap, its interval, and whatever keeps it from being the whole story."""
+        each = comparison.seen_from(comparison.a if comparison.difference.value >= 0 else comparison.b)
+        gap, scale = each.difference, each.a.headline.scale
+        text = self(
+            "level" if not gap.value else "lead.chance" if each.reason == "chance" else "lead",
+            a=each.a.name,
+            b=each.b.name,
+            gap=self.gap(gap.value, scale, ""),
+            items=self.items(gap.items),
+            span=self.span(gap.low, gap.high, scale),
+        )
+        return self.sentences([text, *self.qualifiers(each)])
+
+    def qualifiers(self, each: Comparison) -> list[str]:
+        scale, parts = each.a.headline.scale, []
+        if each.reason == "many_comparisons":
+            parts.append(self("why.many_comparisons", p=self.p(each.p)))
+        if each.reason == "unscored":
+            parts.append(
+                self("why.unscored", items=self.items(each.unscored), span=self.span(*each.bounds, scale))
+            )
+        if each.rests_on_refusals and each.without_refusals is None:
+            parts.append(self("why.all_refused"))
+        elif each.rests_on_refusals and (rest := each.without_refusals):
+            parts.append(
+                self("why.refusals", items=self.items(rest.items), span=self.span(rest.low, rest.high, scale))
+            )
+        if each.differs:
+            parts.append(self("why.setup", what=self.setup(each.differs)))
+        return parts
+
+    def setup(self, names: Iterable[str]) -> str:
+        return self.listed(self(f"setup.{name}") for name in names)
+
+    def outcome(self, comparison: Comparison) -> str:
+        winner = comparison.winner
+        return self("outcome.clear", name=winner.name) if winner else self(f"outcome.{comparison.reason}")
+
+    def change(self, change: Change) -> str:
+        """What the verdict against the baseline rests on. "Cannot tell" always names the possible loss."""
+        each = change.comparison
+        if each is None:
+            return self(f"change.{change.reason}")
+        gap, scale = each.difference, change.score.headline.scale
+        loss, gain = (self.gap(abs(bound), scale, "") for bound in gap.interval)
+        parts = self.qualifiers(each)
+        if change.reason == "chance":
+            if each.bounds[0] < gap.low:
+                worst = self.gap(-each.bounds[0], scale, "")
+                parts.insert(0, self("change.unscored", items=self.items(each.unscored), loss=worst))
+            parts.insert(0, self("change.chance", loss=loss, gain=gain))
+        elif change.reason != "clear":
+            parts.append(self("change.open"))
+        return self.sentences(parts)
+
+    def fault(self, headline: Headline) -> str:
+        """What it is called to lose an item: `unsafe`, `wrong` or `low`."""
+        if not headline.scale.binary:
+            return "low"
+        return "unsafe" if headline.judged else "wrong"
+
+    def apart(self, board: Board, ranking: Ranking | None) -> str:
+        """Names a group of runs, where the headline has several."""
+        if ranking is None or len(board.rankings) == 1:
+            return ""
+        group = self("group", letter=self.letter(board, ranking))
+        if len({each.judge for each in board.rankings}) == 1 or not ranking.judge:
+            return group
+        return self("group.judge", group=group, judge=self.judge(ranking.judge))
+
+    @staticmethod
+    def letter(board: Board, ranking: Ranking) -> str:
+        place = next(place for place, each in enumerate(board.rankings) if each is ranking)
+        return "" if len(board.rankings) == 1 else chr(ord("A") + place % 26) * (1 + place // 26)
