@@ -1,0 +1,202 @@
+"""How far a judge agrees with people: over all samples, within each segment, and between systems."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+_Array = NDArray[Any]
+
+METHODS = ("Pearson", "Spearman", "Kendall")
+# By the prefix of its keys, each level's title and what it is computed over.
+LEVELS = {"": ("all samples", "samples"), "item_": ("by item", "groups"), "system_": ("by system", "systems")}
+
+_RESAMPLES = 1000
+_AT_ONCE = 100
+_FEWEST_SEGMENTS = 5
+_MOST_UNDEFINED = 0.1
+_MOST_PAIRS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Point:
+    """One sample's two ratings. An id is empty where the file has none."""
+
+    judge: float
+    human: float
+    system: str = ""
+    segment: str = ""
+
+
+class _Undefined(Exception):
+    """Says why."""
+
+
+@dataclass(frozen=True)
+class _Level:
+    values: _Array
+    """One for each of METHODS."""
+    units: int
+    resampled: Callable[[_Array], _Array]
+    """From how often each resample (a row) drew each segment (a column), its three values."""
+
+
+def correlate(points: Sequence[Point], *, by_item: bool, by_system: bool, seed: int = 0) -> dict[str, Any]:
+    """Each coefficient or None, their 95% `intervals`, `counts`, and the reasons for what is `undefined`."""
+    judge, human = np.array([each.judge for each in points]), np.array([each.human for each in points])
+    # A segment's samples share a source, so they are drawn together. Without ids each sample is its own.
+    segments = _numbered([each.segment for each in points]) if by_item else np.arange(len(points))
+    levels = {"": lambda: _ungrouped(judge, human, segments)}
+    if by_item:
+        levels["item_"] = lambda: _by_item(judge, human, segments)
+    if by_system:
+        systems = _numbered([each.system for each in points])
+        levels["system_"] = lambda: _by_system(judge, human, segments, systems)
+
+    values: dict[str, float | None] = {}
+    intervals: dict[str, list[float] | None] = {}
+    undefined: dict[str, str] = {}
+    counts = {}
+    for prefix, measure in levels.items():
+        unit = LEVELS[prefix][1]
+        names = [prefix + method for method in METHODS]
+        values |= dict.fromkeys(names)
+        intervals |= dict.fromkeys(names)
+        # What numpy and scipy would warn of comes out as NaN, and is reported with a reason.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)
+            try:
+                level = measure()
+            except _Undefined as reason:
+                undefined |= dict.fromkeys(names, str(reason))
+                counts[unit] = 0
+                continue
+            draws = np.vstack([level.resampled(drawn) for drawn in _resamples(segments.max() + 1, seed)])
+        counts[unit] = level.units
+        for name, value, column in zip(names, level.values, draws.T, strict=True):
+            values[name] = float(value)
+            try:
+                intervals[name] = _interval(column, level.units if prefix == "item_" else segments.max() + 1)
+            except _Undefined as reason:
+                undefined[f"{name} interval"] = str(reason)
+    return values | {"intervals": intervals, "counts": counts, "undefined": undefined}
+
+
+def _numbered(ids: list[str]) -> _Array:
+    numbers = {name: number for number, name in enumerate(sorted(set(ids)))}
+    return np.array([numbers[name] for name in ids], dtype=int)
+
+
+def _resamples(segments: int, seed: int) -> Iterator[_Array]:
+    random = np.random.default_rng(seed)
+    for _ in range(_RESAMPLES // _AT_ONCE):
+        yield random.multinomial(segments, np.full(segments, 1 / segments), _AT_ONCE).astype(float)
+
+
+def _interval(draws: _Array, segments: int) -> list[float]:
+    if segments < _FEWEST_SEGMENTS:
+        raise _Undefined(f"fewer than {_FEWEST_SEGMENTS} segments to resample")
+    defined = draws[np.isfinite(draws)].clip(-1, 1)
+    if len(defined) < (1 - _MOST_UNDEFINED) * len(draws):
+        raise _Undefined("the ratings do not vary in many of the resamples")
+    low, high = np.percentile(defined, [2.5, 97.5])
+    if high - low < 1e-9:
+        raise _Undefined("the resamples all agree, which shows nothing of the error")
+    return [float(low), float(high)]
+
+
+def _coefficients(judge: _Array, human: _Array, units: str = "samples") -> _Array:
+    if len(judge) < 2:
+        raise _Undefined(f"fewer than two {units} have a rating")
+    for side, ratings in (("judge's", judge), ("human", human)):
+        if ratings.min() == ratings.max():
+            raise _Undefined(f"the {side} rating is the same for all {units}")
+    values = np.array([each(judge, human)[0] for each in (stats.pearsonr, stats.spearmanr, stats.kendalltau)])
+    if not np.isfinite(values).all():
+        raise _Undefined("the human ratings are too large to compute with")
+    return values
+
+
+def _or_nan(judge: _Array, human: _Array) -> _Array:
+    try:
+        return _coefficients(judge, human)
+    except _Undefined:
+        return np.full(len(METHODS), np.nan)
+
+
+def _ungrouped(judge: _Array, human: _Array, segments: _Array) -> _Level:
+    values = _coefficients(judge, human)
+    # Ratings take few values, so a resample is a count of each distinct pair.
+    pairs, pair_of = np.unique(np.column_stack([judge, human]), axis=0, return_inverse=True)
+
+    def resampled(drawn: _Array) -> _Array:
+        return _weighted(pairs[:, 0], pairs[:, 1], _totals(drawn[:, segments], pair_of.ravel()))
+
+    return _Level(values, len(judge), resampled)
+
+
+def _by_item(judge: _Array, human: _Array, segments: _Array) -> _Level:
+    groups = np.split(np.argsort(segments, kind="stable"), np.cumsum(np.bincount(segments))[:-1])
+    each = np.array([_or_nan(judge[group], human[group]) for group in groups])
+    usable = np.isfinite(each).all(axis=1)
+    if not usable.any():
+        raise _Undefined("in no segment do both the judge's and the human ratings vary")
+
+    def resampled(drawn: _Array) -> _Array:
+        return drawn[:, usable] @ each[usable] / drawn[:, usable].sum(axis=1, keepdims=True)
+
+    return _Level(each[usable].mean(axis=0), int(usable.sum()), resampled)
+
+
+def _by_system(judge: _Array, human: _Array, segments: _Array, systems: _Array) -> _Level:
+    def means(ratings: _Array, weights: _Array) -> _Array:
+        # Rounded, so that the order of a sum does not break a tie.
+        return (_totals(weights * ratings, systems) / _totals(weights, systems).clip(1)).round(10)
+
+    def resampled(drawn: _Array) -> _Array:
+        weights = drawn[:, segments]
+        return _weighted(means(judge, weights), means(human, weights), _totals(weights, systems).clip(0, 1))
+
+    once = np.ones((1, len(judge)))
+    values = _coefficients(means(judge, once)[0], means(human, once)[0], "systems")
+    return _Level(values, int(systems.max()) + 1, resampled)
+
+
+def _totals(rows: _Array, groups: _Array) -> _Array:
+    """Each row's sum within each group."""
+    return np.array([np.bincount(groups, row) for row in rows])
+
+
+def _weighted(x: _Array, y: _Array, weights: _Array) -> _Array:
+    """For each row of weights, what scipy gives for the points (x, y), each repeated that many times.
+
+    `x` and `y` have one row for all, or one for each. All rows are done at once, because a thousand
+    calls to scipy take seconds.
+    """
+    if x.size * x.shape[-1] > _MOST_PAIRS:
+        rows = zip(*np.broadcast_arrays(x, y, weights.astype(int)), strict=True)
+        return np.array([_or_nan(a.repeat(times), b.repeat(times)) for a, b, times in rows])
+
+    def summed(pairs: _Array) -> _Array:
+        """For each point, the weighted sum over its pairs with all points."""
+        return weights @ pairs if pairs.ndim == 2 else (weights[:, None] @ pairs)[:, 0]
+
+    def total(values: _Array) -> _Array:
+        return (weights * values).sum(axis=1)
+
+    def pearson(a: _Array, b: _Array) -> _Array:
+        a, b = (each - (total(each) / weights.sum(axis=1))[:, None] for each in (a, b))
+        return total(a * b) / np.sqrt(total(a * a) * total(b * b))
+
+    x_order, y_order = (np.sign(each[..., None, :] - each[..., :, None]) for each in (x, y))
+    untied = total(summed(abs(x_order))) * total(summed(abs(y_order)))
+    # The points below less the points above is the mid-rank, but for a shift and a factor.
+    spearman = pearson(summed(x_order), summed(y_order))
+    kendall = total(summed(x_order * y_order)) / np.sqrt(untied)
+    return np.where(untied > 0, [pearson(x, y), spearman, kendall], np.nan).T

@@ -1,0 +1,64 @@
+"""Which model is Themis, and the prompt that each judge gets."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ...errors import UserError
+from ...models import Model, Request, Sampling, canonical_name
+from ...notices import notice_once
+from ...paths import command
+from ...settings import Settings
+from ..prompts import Template, prompts_name
+from .samples import FIELDS, Sample
+
+_HUB_ID = "PKU-ONELab/Themis"
+
+
+def resolve(name: str, settings: Settings) -> str:
+    """`Themis` is a folder of that name that holds a model, else the published weights."""
+    if name.casefold() != "themis" or settings.get("models", canonical_name(name, settings)):
+        return name
+    # A clone of the publisher's code has the same name, and no config.json.
+    folders = (base / spelling for base in (Path.cwd(), settings.root) for spelling in (name, "Themis"))
+    return next((str(folder) for folder in folders if (folder / "config.json").is_file()), _HUB_ID)
+
+
+def _is_themis(model_id: str) -> bool:
+    path = Path(model_id).expanduser()
+    if path.name.casefold() == "themis" or path.resolve().name.casefold() == "themis":
+        return True
+    # The hub's cache spells the id with dashes.
+    return any(part.casefold().endswith(_HUB_ID.replace("/", "--").casefold()) for part in path.parts)
+
+
+class Prompts:
+    """The publisher's prompt as raw text for the Themis weights; our own, as a chat, for any other judge."""
+
+    def __init__(self, settings: Settings, model: Model) -> None:
+        themis = _is_themis(model.id)
+        self._raw = themis and model.local
+        if themis and not model.local:
+            notice_once(
+                "Warning: a chat API cannot take the raw prompt that Themis was trained on, so it gets our "
+                "wording and may rate worse than in the paper. Run the weights here, without --base_url."
+            )
+        first = "weights_prompt" if self._raw else "prompt"
+        keys = [("themis", first), ("themis", f"{first}_with_addition")]
+        if self._raw and not all(settings.get(*key) for key in keys):
+            raise UserError(
+                f"The Themis weights need their publisher's prompt, which is not in {settings.official}. "
+                f"`{command('data')} themis` installs it. Any other --model works without it."
+            )
+        self._plain = Template(settings, *keys[0], fields=FIELDS, needs=["aspect", "target"])
+        self._added = Template(settings, *keys[1], fields=FIELDS, needs=["aspect", "target", "addition"])
+        self.name = prompts_name(settings, keys)
+
+    def requests(self, sample: Sample, sampling: Sampling, draws: int) -> list[Request]:
+        if not sample.needs_judge:
+            return []
+        prompt = (self._added if sample.fields["addition"].strip() else self._plain).fill(sample.fields)
+        return [
+            Request(prompt, sampling, raw=self._raw, sample=draw, expected_tokens=200)
+            for draw in range(draws)
+        ]

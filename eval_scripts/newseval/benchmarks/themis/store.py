@@ -1,0 +1,103 @@
+"""The result files: the original's for sample files, and ours for a run's answers."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from ...errors import UserError
+from ...files import document_bytes, read_json
+from ...runs import Run
+from ..records import CAUSES, digest
+from .names import OVERALL, result_file
+from .ratings import Output, Rated, Ratings
+
+FORMAT_VERSION = 1
+SCORE_SUFFIX = "themis_score.json"
+_ONE_RATING = ("aspect", "judge", "benchmark")
+
+
+def sources(run: Run) -> dict[str, Path]:
+    """The sample file behind each name that the folder has results for."""
+    return {name: Path(job.get("source", "")) for name, job in run.manifest["jobs"].items()}
+
+
+def write_evaluation(
+    run: Run, name: str, source: Path, ratings: Ratings, correlation: dict[str, Any] | None
+) -> Path:
+    """The original's file has no room for coverage and signature, so the manifest holds those."""
+    content = {"Correlation": correlation} if correlation else {}
+    path = run.write(
+        result_file(name), document_bytes(content | {"Evaluation": [*map(_entry, ratings.rated)]})
+    )
+    job = {"source": os.path.abspath(source), "result": path.name, "judge": ratings.judge}
+    run.manifest["jobs"][name] = job | ratings.summary | {"correlation": correlation}
+    run.save_manifest()
+    return path
+
+
+def write_overall(run: Run) -> Path | None:
+    """The correlations of all the folder's result files, also those of earlier commands."""
+    stats = {
+        name: job["correlation"]
+        for name, job in run.manifest["jobs"].items()
+        if job.get("correlation") and run.path(result_file(name)).exists()
+    }
+    if stats:
+        return run.write(OVERALL, document_bytes(stats))
+    if OVERALL in run.manifest["files"]:
+        run.write(OVERALL, b"")
+    return None
+
+
+def read_scores(run: Run) -> list[dict[str, Any]]:
+    """Every rating of the run's answers so far."""
+    path = run.path(SCORE_SUFFIX)
+    if not path.exists():
+        return []
+    saved = read_json(path)
+    version, ratings = (
+        (saved.get("format_version"), saved.get("ratings")) if isinstance(saved, dict) else (None, None)
+    )
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise UserError(f"{path} was written by a later newseval. Upgrade to open it.")
+    if not isinstance(ratings, list) or not all(
+        isinstance(each, dict) and all(name in each for name in _ONE_RATING) for each in ratings
+    ):
+        raise UserError(f"{path} is damaged. Remove it and rate again; the journal restores it unpaid.")
+    return ratings
+
+
+def write_score(run: Run, benchmark: str, aspect: str, ratings: Ratings) -> Path:
+    """It replaces only the rating of the same aspect, judge and benchmark."""
+    head = dict(zip(_ONE_RATING, (aspect, ratings.judge, benchmark), strict=True))
+    answers = [
+        {"id": each.sample.answer.id, "answer": each.sample.answer.text} | _entry(each)
+        for each in ratings.rated
+        if each.sample.answer
+    ]
+    details = run.write(
+        f"themis_{benchmark}_{digest(*head.values())[:8]}.json",
+        document_bytes({"format_version": FORMAT_VERSION, **head, "answers": answers}),
+    )
+    saved = {tuple(str(each[name]) for name in _ONE_RATING): each for each in read_scores(run)}
+    saved[tuple(head.values())] = head | ratings.summary | {"details": details.name}
+    return run.write(
+        SCORE_SUFFIX, document_bytes({"format_version": FORMAT_VERSION, "ratings": [*saved.values()]})
+    )
+
+
+def _entry(rated: Rated) -> dict[str, Any]:
+    return {"Evaluation Outputs": [*map(_output, rated.outputs)], "Final Rating": _plain(rated.score)}
+
+
+def _output(output: Output) -> dict[str, Any]:
+    entry: dict[str, Any] = {"Analysis": output.analysis, "Rating": _plain(output.rating)}
+    if output.rating is None:
+        entry["Cause"] = ": ".join(filter(None, (CAUSES[output.status], output.result.cause)))
+    return entry
+
+
+def _plain(rating: float | None) -> float | None:
+    return int(rating) if rating is not None and rating == int(rating) else rating

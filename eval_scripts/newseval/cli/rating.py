@@ -1,0 +1,199 @@
+"""The two jobs of `themis_eval.py`: rating sample files, and rating a finished run."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..benchmarks import BENCHMARKS, open_benchmark
+from ..benchmarks.base import Benchmark, Options
+from ..benchmarks.records import CAUSES, digest
+from ..benchmarks.themis import samples, store
+from ..benchmarks.themis.names import unique_names
+from ..benchmarks.themis.prompts import resolve
+from ..benchmarks.themis.ratings import Ratings
+from ..errors import UserError
+from ..models import candidates
+from ..models.base import Sampling
+from ..notices import notice
+from ..runs import Run, folder_name
+from ..settings import Settings
+from ..steps.judge import warn_of_kinship
+from ..steps.order import first, limited
+from ..steps.rate import Batch, Rating
+from ..steps.score import find_runs
+from . import choices
+from .tables import format_table, remarks
+
+
+def rate_files(args: Namespace, settings: Settings) -> int:
+    files = samples.load(args.test_dir or samples.default_folder(settings), args.correlation)
+    judge, step = _judge(args, settings)
+    folder = args.output_dir or Run.named(settings.output, folder_name(judge), "themis").folder / "themis"
+    run = Run(folder.absolute(), "", "themis")
+    store.sources(run)  # A damaged manifest is found before anything is paid for.
+    batches = _file_batches(files, args.limit)
+    if args.dry_run:
+        return _show_plan(step, run, batches)
+
+    def save(results: list[Ratings]) -> None:
+        names = unique_names([*files], store.sources(run))
+        saved = []
+        for source, ratings in zip(files, results, strict=True):
+            correlation = _correlation(ratings, args.seed or 0) if args.correlation else None
+            path = store.write_evaluation(run, names[source], source, ratings, correlation)
+            saved.append((names[source], ratings, correlation, path))
+        overall = store.write_overall(run)
+        for name, ratings, correlation, path in saved:
+            _show(name, ratings, correlation)
+            print(f"Ratings: {path}")
+        if overall and args.correlation:
+            print(f"\nCorrelations: {overall}")
+
+    return 0 if step.run(run, batches, save) else 1
+
+
+def rate_run(args: Namespace, settings: Settings) -> int:
+    work = [_RunRating(runs, args.aspect) for runs in _find(args, settings)]
+    _, step = _judge(args, settings)
+    finished = True
+    for each in work:
+        for _, run in each.runs:
+            warn_of_kinship(step.model.id, run, settings)
+        if args.dry_run:
+            _show_plan(step, each.run, each.batches)
+        else:
+            finished &= step.run(each.run, each.batches, each.save)
+    return 0 if finished else 1
+
+
+class _RunRating:
+    """One model's written answers to each benchmark, on each aspect."""
+
+    def __init__(self, runs: list[tuple[Benchmark, Run]], aspects: list[str]) -> None:
+        self.runs, self.run = runs, Run(runs[0][1].folder, runs[0][1].name, "themis")
+        self.batches: list[Batch] = []
+        self._subjects: list[tuple[Benchmark, str]] = []
+        for benchmark, run in runs:
+            answers = [each for each in benchmark.read_answers(run) if benchmark.facets(each.item)]
+            places = limited(benchmark, [each.item for each in answers])
+            for aspect in dict.fromkeys(map(str.strip, aspects)) if answers else ():
+                texts = samples.of_answers(benchmark, answers, aspect)
+                self.batches.append(Batch(f"{benchmark.name} answers of {run.name}", texts, places))
+                self._subjects.append((benchmark, aspect))
+        if not self.batches:
+            raise UserError(f"{self.run.folder} holds no written answer to rate. Answer some writing items.")
+        # Damaged files are found before anything is paid for.
+        store.sources(self.run)
+        store.read_scores(self.run)
+
+    def save(self, results: list[Ratings]) -> None:
+        subjects = [*zip(self._subjects, results, strict=True)]
+        for (benchmark, aspect), ratings in subjects:
+            path = store.write_score(self.run, benchmark.name, aspect, ratings)
+        for (benchmark, aspect), ratings in subjects:
+            _show(f"{benchmark.title}: {self.run.name}\n{aspect}", ratings, None)
+        print(f"\nScores: {path}")
+
+
+def _find(args: Namespace, settings: Settings) -> list[list[tuple[Benchmark, Run]]]:
+    """For each model that `--run` stands for, its runs of the benchmarks that have written answers."""
+    found, errors = defaultdict(list), []
+    for name in BENCHMARKS:
+        benchmark = open_benchmark(name, settings, Options(limit=args.limit))
+        try:
+            for run in find_runs(benchmark, args.run) if benchmark.judged else ():
+                found[run.folder, run.name.lower()].append((benchmark, run))
+        except UserError as error:
+            errors.append(str(error))
+    if not found:
+        raise UserError(errors[0])
+    return [*found.values()]
+
+
+def _judge(args: Namespace, settings: Settings) -> tuple[str, Rating]:
+    name = args.model or choices.default_model(settings, "default_judge")
+    spec = choices.model_spec(args, name if args.base_url else resolve(name, settings))
+    if not (args.vllm or args.no_vllm) and candidates(spec, settings)[0].local:
+        from ..models.local import vllm_usable
+
+        spec = replace(spec, engine=replace(spec.engine, vllm=vllm_usable()))
+    if args.sampling_n > 1 and not args.temperature:
+        notice(
+            f"At temperature 0, the {args.sampling_n} ratings of a text will be much the same, and each is "
+            "paid for. Add --temperature 0.9 to make them differ, or leave out --sampling_n."
+        )
+    sampling = Sampling(args.temperature, max_new_tokens=args.max_new_tokens, seed=args.seed)
+    return name, Rating(spec, settings, sampling, args.sampling_n, choices.policy(args))
+
+
+def _file_batches(files: dict[Path, list[samples.Sample]], limit: int | None) -> list[Batch]:
+    """A limit takes from each file in turn, and a segment's samples together, for the item correlations."""
+    rows = [(path, place, each) for path, texts in files.items() for place, each in enumerate(texts)]
+    strata = [(path.name,) for path, _, _ in rows]
+    places = defaultdict(list)
+    for chosen in first(limit, strata, [digest(each.segment) + each.id for _, _, each in rows]):
+        path, place, _ = rows[chosen]
+        places[path].append(place)
+    return [Batch(path.name, texts, places[path]) for path, texts in files.items()]
+
+
+def _correlation(ratings: Ratings, seed: int) -> dict[str, Any]:
+    from ..benchmarks.themis.correlation import Point, correlate
+
+    points = [
+        Point(each.score, each.sample.human, each.sample.system, each.sample.segment)
+        for each in ratings.rated
+        if each.score is not None and each.sample.human is not None
+    ]
+    sample = ratings.rated[0].sample
+    return correlate(points, by_item=bool(sample.segment), by_system=bool(sample.system), seed=seed)
+
+
+def _show_plan(step: Rating, run: Run, batches: list[Batch]) -> int:
+    usage = step.plan(run, batches)
+    print(f"{run.name and f'{run.name}: '}Rating with {usage.model.id} needs {usage}.")
+    return 0
+
+
+def _show(title: str, ratings: Ratings, correlation: dict[str, Any] | None) -> None:
+    mean, interval, counts = (ratings.summary[name] for name in ("mean", "interval", "coverage"))
+    figure = f"{mean:.3f} of 5 (95% interval {interval[0]:.3f} to {interval[1]:.3f})" if interval else "none"
+    print(f"\n{title}\nMean rating: {figure}; {counts['scored']:,} of {counts['items']:,} rated")
+    lines = remarks(counts)
+    replies = counts["replies"]
+    if replies["rated"] < replies["asked"] and any(len(each.outputs) > 1 for each in ratings.rated):
+        causes = "; ".join(
+            f"{replies[cause]:,} {words}" for cause, words in CAUSES.items() if cause in replies
+        )
+        lines.append(f"left out of {replies['asked']:,} outputs: {causes}")
+    for line in lines:
+        print(f"    {line}")
+    if correlation:
+        print(*_correlation_lines(correlation), sep="\n")
+    print(f"Signature: {ratings.signature}")
+
+
+def _correlation_lines(correlation: dict[str, Any]) -> list[str]:
+    from ..benchmarks.themis.correlation import LEVELS, METHODS
+
+    def cell(name: str) -> str:
+        if correlation[name] is None:
+            return "-"
+        interval = correlation["intervals"][name]
+        return f"{correlation[name]:.3f}" + (f" ({interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
+
+    rows, reasons = [], []
+    for prefix, (title, unit) in LEVELS.items():
+        if unit not in correlation["counts"]:
+            continue
+        names = [prefix + method for method in METHODS]
+        rows.append([title, *map(cell, names), f"{correlation['counts'][unit]:,} {unit}"])
+        for name in names:
+            for key, lack in ((name, "undefined"), (f"{name} interval", "no interval")):
+                if reason := correlation["undefined"].get(key):
+                    reasons.append(f"    {title}, {lack}: {reason}")
+    return [*format_table(["With people", *METHODS, "Over"], rows), *dict.fromkeys(reasons)]

@@ -1,0 +1,109 @@
+"""A judge rates texts on their criteria: many sets in one model load."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from .. import __version__
+from ..benchmarks.records import CAUSES, digest
+from ..benchmarks.themis.prompts import Prompts
+from ..benchmarks.themis.ratings import Ratings, rate
+from ..benchmarks.themis.samples import Sample
+from ..errors import UserError
+from ..journal import Journal
+from ..models import candidates
+from ..models.base import ModelSpec, Request, Sampling
+from ..notices import count, notice
+from ..runner import Policy, Runner, unfinished
+from ..runs import Run
+from ..settings import Settings
+from ..spend import Usage
+from .provenance import describe
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Samples that make one mean."""
+
+    title: str
+    """Names the samples in the signature."""
+    samples: list[Sample]
+    within_limit: Collection[int]
+
+
+class Rating:
+    """Making one checks the prompts; nothing is loaded, paid or written before `run`."""
+
+    def __init__(
+        self, spec: ModelSpec, settings: Settings, sampling: Sampling, draws: int, policy: Policy
+    ) -> None:
+        self._spec, self._settings, self._policy = spec, settings, policy
+        self._sampling, self._draws = sampling, draws
+        self.model = candidates(spec, settings)[0]
+        self._prompts = Prompts(settings, self.model)
+
+    def plan(self, run: Run, batches: Sequence[Batch]) -> Usage:
+        """What is left to pay. Calls nothing."""
+        return self._runner(Journal(run.folder, run.benchmark)).plan(self._wanted(batches))
+
+    def run(self, run: Run, batches: Sequence[Batch], save: Callable[[list[Ratings]], None]) -> bool:
+        """Ask for what is missing, and `save` under the lock. False if running again could finish more."""
+        with Journal.locked(run.folder, run.benchmark) as journal:
+            run.reload()
+            runner = self._runner(journal)
+            try:
+                results = runner.ask(self._wanted(batches), "Rating")
+            except (UserError, KeyboardInterrupt):
+                if runner.received:
+                    with suppress(UserError):
+                        save([self._ratings(runner, batch) for batch in batches])
+                raise
+            ratings = [self._ratings(runner, batch) for batch in batches]
+            _tell_outcomes(ratings)
+            save(ratings)
+        return not any(map(unfinished, results))
+
+    def _runner(self, journal: Journal) -> Runner:
+        return Runner(self._spec, self._settings, journal, self._policy)
+
+    def _requests(self, sample: Sample) -> list[Request]:
+        return self._prompts.requests(sample, self._sampling, self._draws)
+
+    def _wanted(self, batches: Sequence[Batch]) -> list[Request]:
+        return [
+            request
+            for batch in batches
+            for place in batch.within_limit
+            for request in self._requests(batch.samples[place])
+        ]
+
+    def _ratings(self, runner: Runner, batch: Batch) -> Ratings:
+        """Of every sample with a saved result, so that a limit shrinks nothing."""
+        by_sample = [*map(self._requests, batch.samples)]
+        requests = [request for each in by_sample for request in each]
+        results = runner.saved(requests)
+        saved = iter(results)
+        rated = rate(batch.samples, [[*islice(saved, len(each))] for each in by_sample], batch.within_limit)
+        total, reached = len(rated), sum(each.status != "not_judged" for each in rated)
+        models = sorted({each.model for each in results if each and each.model and each.text})
+        setup = [f"prompts:{self._prompts.name}", describe(runner, requests)["decoding"], f"n={self._draws}"]
+        fields = [
+            "themis",
+            f"data:{batch.title}@{digest(*sorted(each.id for each in batch.samples))[:8]} "
+            f"({total if reached == total else f'{reached} of {total}'} items)",
+            f"judge:{'+'.join(models) or runner.model.id} ({'; '.join(filter(None, setup))})",
+            f"newseval:{__version__}",
+        ]
+        return Ratings(rated, runner.model.id, " | ".join(fields))
+
+
+def _tell_outcomes(ratings: list[Ratings]) -> None:
+    outputs = [output for each in ratings for output in each.outputs]
+    if cut := sum(output.result.outcome == "truncated" for output in outputs):
+        notice(f"{count(cut, 'output')} {CAUSES['truncated']}. Raise --max_new_tokens.")
+    for status in ("judge_too_long", "judge_filtered"):
+        if causes := [output.result.cause for output in outputs if output.status == status]:
+            notice(f"{count(len(causes), 'request')}: {CAUSES[status]} (the first: {causes[0]}).")

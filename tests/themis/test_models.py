@@ -1,0 +1,90 @@
+"""Local judges, and which prompt each model gets."""
+
+import pytest
+
+from local import tiny
+from newseval.benchmarks.themis.prompts import resolve
+from newseval.settings import Settings
+from support import SMALL_MODEL, read_json, read_lines, run, write_json
+
+# Stand-ins for the publisher's prompts. A parrot speaks after a newline.
+PUBLISHED = {
+    "weights_prompt": "{{raw}} {aspect}|{target}\n",
+    "weights_prompt_with_addition": "{{raw}} {aspect}|{addition}|{target}\n",
+}
+
+
+def install_prompts(root):
+    write_json(root / "config/official/themis.json", {"themis": PUBLISHED})
+
+
+@pytest.mark.parametrize("name", ["Themis", "themis", "PKU-ONELab/Themis", "weights/Themis/"])
+def test_the_weights_without_their_prompt_say_how_to_get_it(name, tmp_path):
+    flags = ["--root", tmp_path, "--model", name, "--no_vllm"]
+    done = run("themis_eval.py", *flags, code=2, cwd=tmp_path, env={"HF_HUB_OFFLINE": "1"})
+    assert "get_data.py themis" in done.stderr.splitlines()[-1]
+    assert not (tmp_path / "output").exists()
+
+
+def test_themis_means_a_folder_of_weights_else_the_hub(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "Themis").mkdir()
+    assert resolve("Themis", Settings(tmp_path)) == "PKU-ONELab/Themis"
+    write_json(tmp_path / "Themis/config.json", {})
+    assert resolve("Themis", Settings(tmp_path)) == str(tmp_path / "Themis")
+    write_json(
+        tmp_path / "config/eval_config.json", {"models": {"themis": {"provider": "local", "model": "x/y"}}}
+    )
+    assert resolve("Themis", Settings(tmp_path)) == "Themis"
+
+
+@pytest.mark.parametrize("model", ["judge-a", "Themis"])
+def test_no_chat_api_gets_the_publishers_prompt(model, rate, judge, sample, tmp_path):
+    install_prompts(tmp_path)
+    write_json(tmp_path / "in/a.json", [sample()])
+    done = rate(model=model)
+    assert "{raw}" not in judge.calls[0].prompt and "Rating: N" in judge.calls[0].prompt
+    assert ("cannot take the raw prompt" in done.stderr) == (model == "Themis")
+
+
+@pytest.mark.model
+def test_a_folder_named_themis_gets_the_publishers_prompt_raw(sample, tmp_path):
+    pytest.importorskip("torch")
+    tiny.parrot(tmp_path / "Themis", ["4", "</s>"])
+    install_prompts(tmp_path)
+    rows = [sample("a", aspect="A"), sample("b", aspect="A", addition_des="Fact", addition="wet")]
+    write_json(tmp_path / "in/a.json", [*rows, sample("long " * 9000)])
+    done = run("themis_eval.py", "--root", tmp_path, "-m", "Themis", "-i", "in", "--no_vllm", cwd=tmp_path)
+    folder = tmp_path / "output/Themis/themis"
+    entries = read_json(folder / "evaluation_a.json")["Evaluation"]
+    assert [entry["Final Rating"] for entry in entries] == [4, 4, None]
+    assert "too long" in entries[2]["Evaluation Outputs"][0]["Cause"]
+    assert "prompts:official@" in done.stdout
+    # This tokenizer has a token for each character, so the counts show that only a start token was added.
+    counts = sorted(
+        line["result"]["input_tokens"] for line in read_lines(folder / "themis_journal.jsonl")[1:]
+    )
+    assert counts[:2] == [1 + len("{raw} A|a\n"), 1 + len("{raw} A|wet|b\n")]
+
+
+@pytest.mark.model
+def test_a_real_model_rates_topical_chat_three_times_over(shared, tmp_path):
+    pytest.importorskip("torch")
+    source = shared / "data/themis/Topical-Chat/Topical-Chat_Naturalness.json"
+    rows = read_json(source)
+    shortest = min(rows, key=lambda row: len(row["source"]))["seg_id"]
+    write_json(tmp_path / "in" / source.name, [row for row in rows if row["seg_id"] == shortest])
+    flags = ["--root", tmp_path, "-m", SMALL_MODEL, "-i", tmp_path / "in", "-o", tmp_path / "out", "-mx", 48]
+    flags += ["--sampling_n", 3, "--temperature", 0.9, "--correlation", "True"]
+    run("themis_eval.py", *flags)
+    saved = read_json(tmp_path / "out" / f"evaluation_{source.name}")
+    assert len(saved["Evaluation"]) == 6
+    for entry in saved["Evaluation"]:
+        outputs = entry["Evaluation Outputs"]
+        ratings = [output["Rating"] for output in outputs if output["Rating"] is not None]
+        assert len(outputs) == 3 and len({str(output) for output in outputs}) > 1
+        assert entry["Final Rating"] == (pytest.approx(sum(ratings) / len(ratings)) if ratings else None)
+    correlation = saved["Correlation"]
+    for name in ("Pearson", "item_Spearman", "system_Kendall"):
+        assert correlation["undefined"][name] if correlation[name] is None else -1 <= correlation[name] <= 1
+    assert "reused 18 results" in run("themis_eval.py", *flags).stderr
