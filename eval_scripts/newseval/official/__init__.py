@@ -1,0 +1,1 @@
+"""The publishers' data and prompts: what is pinned, how it is fetched, and where it goes."""
