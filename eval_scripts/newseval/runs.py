@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+import shutil
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -87,7 +88,7 @@ class Run:
         if before is None and not data:
             return path
         if before not in (None, digest, self.manifest["files"].get(suffix)):
-            self._keep(path)
+            self.keep(path)
         if not data:
             path.unlink(missing_ok=True)
             self.manifest["files"].pop(suffix, None)
@@ -98,15 +99,16 @@ class Run:
         self.save_manifest()
         return path
 
-    def _keep(self, path: Path) -> None:
+    def keep(self, path: Path, why: str = "was made or changed by another program") -> None:
+        """Move a file that is about to be replaced to the run's `previous/<time>/`."""
         try:
             self._archive.mkdir(parents=True, exist_ok=True)
-            path.rename(self._archive / path.name)
+            shutil.move(path, self._archive / path.name)
         except OSError as error:
             raise UserError(
                 f"Cannot move {path} to {self._archive}: {error.strerror}. Make the folder writable."
             ) from None
-        notice(f"{path.name} was made or changed by another program, so it is kept in {self._archive}.")
+        notice(f"{path.name} {why}, so it is kept in {self._archive}.")
 
 
 def _digest(data: bytes) -> str:

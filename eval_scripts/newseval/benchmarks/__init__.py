@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 BENCHMARKS = {
     "newsbench": "newsbench.benchmark:NewsBench",
     "alignbench": "alignbench:AlignBench",
+    "daily-oracle": "daily_oracle.benchmark:DailyOracle",
 }
 
 

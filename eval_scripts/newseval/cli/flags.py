@@ -3,33 +3,68 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser
+from collections.abc import Sequence
 
 from ..benchmarks import BENCHMARKS
-from .parser import json_object, number, path, positive, switch
+from .oracle_news import add_date_order, day
+from .parser import json_object, month, number, path, positive, switch
+
+ORACLE_SETTINGS = ("closed-book", "open-book", "gold-article")
 
 
 def add_benchmark(parser: ArgumentParser, several: bool = False) -> None:
     parser.add_argument(
         "--benchmark",
-        type=lambda name: name.lower().replace("_", "-"),
+        type=_dashed,
         choices=BENCHMARKS,
         nargs="+" if several else None,
         default=["newsbench"] if several else "newsbench",
         help="default: newsbench",
     )
+    add_limit(parser)
+    add_oracle(parser)
+
+
+def _dashed(name: str) -> str:
+    return name.lower().replace("_", "-")
+
+
+def add_limit(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--limit", type=positive, metavar="N", help="only N items, spread over parts and tasks"
     )
 
 
-def add_answering(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("answering").add_argument
+def add_oracle(parser: ArgumentParser, chain: bool = False) -> None:
+    """`chain` is for `daily_oracle.py run`, which needs its dates and takes several settings."""
+    add = parser.add_argument_group("Daily Oracle").add_argument
     add(
-        "--data_path",
-        type=path,
-        metavar="FILE",
-        help="the items; default: the installed set, else the starter set",
+        "--eval_setting",
+        dest="eval_settings" if chain else "eval_setting",
+        type=_dashed,
+        choices=ORACLE_SETTINGS,
+        nargs="+" if chain else None,
+        help=f"what the model sees beside the question; default: {'all three' if chain else 'closed-book'}",
     )
+    add("--start_date", type=day, required=chain, metavar="YYYY-MM-DD", help="the first day of questions")
+    add("--end_date", type=day, required=chain, metavar="YYYY-MM-DD", help="the last day, included")
+    add(
+        "--cutoff_date", type=day, metavar="YYYY-MM-DD", help="open-book: no article from this day on is seen"
+    )
+    add("--knowledge_cutoff", type=month, metavar="YYYY-MM", help="the model's; the run remembers it")
+    add_date_order(parser)
+
+
+def add_answering(parser: ArgumentParser, data_flags: Sequence[str] = ("--data_path",)) -> None:
+    add = parser.add_argument_group("answering").add_argument
+    if data_flags:
+        add(
+            *data_flags,
+            dest="data_path",
+            type=path,
+            metavar="FILE",
+            help="the items; default: the installed set, else the starter set",
+        )
     add("--run_name", metavar="NAME", help="the folder under output/; default: the model's name")
     add("--output_dir", type=path, metavar="DIR", help="the run's own folder, instead of one under output/")
     add("--system_prompt", metavar="TEXT", help="a system message for the model under test")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from . import oracle_news
-from .parser import add_root
+from . import flags, oracle_news
+from .oracle_news import add_date_order, day
+from .parser import add_root, number, path, positive
 
 if TYPE_CHECKING:
     from ..settings import Settings
@@ -15,9 +17,102 @@ if TYPE_CHECKING:
 def add_flags(parser: ArgumentParser) -> None:
     shared = ArgumentParser(add_help=False)
     add_root(shared)
-    subparsers = parser.add_subparsers(title="steps", metavar="STEP", required=True)
+    subparsers = parser.add_subparsers(title="steps", metavar="STEP", dest="step", required=True)
     oracle_news.add_commands(subparsers, [shared])
+    for name, add, summary in (
+        ("generate", _add_generate, "Have a model write and review questions on each day's articles."),
+        ("clean", _add_clean, "Keep the sound questions, and write the two question files."),
+        ("eval", _add_eval, "Have a model forecast, and score it."),
+        ("run", _add_run, "Go from news to scores, paying only for the days that are new."),
+    ):
+        add(subparsers.add_parser(name, parents=[shared], help=summary, description=summary))
 
 
 def run(args: Namespace, settings: Settings) -> int:
-    return args.run(args, settings)
+    # The steps that call a model load only now, so that `--help` and `retrieve` start at once.
+    step = getattr(args, "run", None) or import_module(f"{__package__}.oracle_steps").STEPS[args.step]
+    return step(args, settings)
+
+
+def _add_generate(parser: ArgumentParser) -> None:
+    _add_days(
+        parser, "the news, or the folder that `topics` filled", "gets <date>/questions_<selection>.json"
+    )
+    _add_selection(parser)
+    add_date_order(parser)
+    parser.add_argument(
+        "--model_name", metavar="NAME", help="for all four calls; default: the config's models"
+    )
+    parser.add_argument("--max_new_tokens", type=positive, metavar="N", help="the cap on a reply")
+    flags.add_endpoint(parser)
+    flags.add_thinking(parser)
+    flags.add_asking(parser)
+    flags.add_engine(parser)
+
+
+def _add_clean(parser: ArgumentParser) -> None:
+    _add_days(parser, "the folder that `generate` filled", "gets the tf_questions and mc_questions files")
+
+
+def _add_eval(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--output_path", type=path, metavar="DIR", help="gets <setting>/<model>/[cutoff_<date>/]<input>.csv"
+    )
+    _add_forecaster(parser, chain=False)
+
+
+def _add_run(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--input_path", "--news_path", type=path, required=True, metavar="FILE", help="the news"
+    )
+    parser.add_argument(
+        "--output_path",
+        type=path,
+        metavar="DIR",
+        help="keeps the questions from day to day; default: dataset/own_questions",
+    )
+    _add_selection(parser)
+    add = parser.add_argument_group("the model that writes the questions").add_argument
+    add("--generator", metavar="NAME", help="for all four calls; default: the config's models")
+    add("--generator_base_url", metavar="URL", help="an OpenAI-compatible server that serves it")
+    add("--generator_api_key_env", metavar="NAME", help="the environment variable that holds its key")
+    _add_forecaster(parser, chain=True)
+
+
+def _add_days(parser: ArgumentParser, source: str, folder: str) -> None:
+    add = parser.add_argument
+    add("--start_date", type=day, required=True, metavar="YYYY-MM-DD", help="the first day")
+    add("--end_date", type=day, required=True, metavar="YYYY-MM-DD", help="the last day, included")
+    add("--input_path", type=path, required=True, metavar="PATH", help=source)
+    add("--output_path", type=path, required=True, metavar="DIR", help=folder)
+    add("--seed", type=number(int, 0), default=0, help="for what is drawn or shuffled; default: 0")
+
+
+def _add_selection(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--article_selection",
+        choices=("random", "selected"),
+        nargs="+",
+        default=["selected"],
+        help="three articles a day at random, or from the hot topics (the default), or both",
+    )
+
+
+def _add_forecaster(parser: ArgumentParser, chain: bool) -> None:
+    parser.add_argument(
+        "--model_name",
+        metavar="NAME",
+        help="the model under test: a name from the config, a hub id or folder, or an id at --base_url",
+    )
+    parser.add_argument(
+        "--model_path", metavar="PATH", help="a hub id, or a folder of weights or a LoRA adapter"
+    )
+    parser.add_argument(
+        "--num_gpu", type=positive, metavar="N", help="above 1, the same as --vllm --tensor_parallel_size N"
+    )
+    flags.add_endpoint(parser)
+    flags.add_limit(parser)
+    flags.add_oracle(parser, chain)
+    flags.add_answering(parser, () if chain else ("--input_path", "--data_path"))
+    flags.add_asking(parser)
+    flags.add_engine(parser)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import math
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -72,6 +73,13 @@ def number(
 
 
 positive = number(int, 1)
+
+
+def month(value: str) -> str:
+    """As YYYY-MM. A day after it is dropped."""
+    if match := re.fullmatch(r"([0-9]{4})[-/](0?[1-9]|1[0-2])(?:[-/][0-3]?[0-9])?", value):
+        return f"{match[1]}-{match[2]:0>2}"
+    raise argparse.ArgumentTypeError(f"{value!r} is not a month in the form YYYY-MM")
 
 
 def switch(value: str) -> bool:

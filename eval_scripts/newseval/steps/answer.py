@@ -33,7 +33,7 @@ class Answering:
     def plan(self, check: bool = False) -> tuple[Usage, list[Answer]]:
         """What is left to pay, and the answers, with stand-ins of a likely length for those to come."""
         runner = self._runner(Journal(self._run.folder, self._benchmark.name))
-        asking = [_Asking(self._benchmark, job, runner) for job in self._jobs]
+        asking = self._asking(runner)
         usage = runner.plan([request for each in asking for request in each.wanted])
         if check and usage.calls:
             runner.check()
@@ -44,7 +44,7 @@ class Answering:
         with Journal.locked(self._run.folder, self._benchmark.name) as journal:
             self._run.reload()
             runner = self._runner(journal)
-            asking = [_Asking(self._benchmark, job, runner) for job in self._jobs]
+            asking = self._asking(runner)
             wanted = [request for each in asking for request in each.wanted]
             known = [
                 self._run.manifest["jobs"][j.name] for j in self._jobs if j.name in self._run.manifest["jobs"]
@@ -63,6 +63,17 @@ class Answering:
             self._save(asking, runner)
         return not any(map(unfinished, results))
 
+    def _asking(self, runner: Runner) -> list[_Asking]:
+        """One limit holds for all the jobs together."""
+        owners = [(n, place) for n, job in enumerate(self._jobs) for place in range(len(job.items))]
+        within_limit: list[list[int]] = [[] for _ in self._jobs]
+        for each in limited(self._benchmark, [item for job in self._jobs for item in job.items]):
+            within_limit[owners[each][0]].append(owners[each][1])
+        return [
+            _Asking(self._benchmark, job, runner, places)
+            for job, places in zip(self._jobs, within_limit, strict=True)
+        ]
+
     def _runner(self, journal: Journal) -> Runner:
         return Runner(self._spec, self._benchmark.settings, journal, self._policy)
 
@@ -74,6 +85,7 @@ class Answering:
 
     def _save(self, asking: list[_Asking], runner: Runner) -> None:
         benchmark, run = self._benchmark, self._run
+        benchmark.remember(run)
         for each in asking:
             answers, requests = each.answers()
             prompts = benchmark.prompts(runner.model.local)
@@ -94,7 +106,7 @@ class Answering:
 class _Asking:
     """One job's requests."""
 
-    def __init__(self, benchmark: Benchmark, job: Job, runner: Runner) -> None:
+    def __init__(self, benchmark: Benchmark, job: Job, runner: Runner, within_limit: list[int]) -> None:
         self.job, self._benchmark, self._runner = job, benchmark, runner
         options = benchmark.options
         chosen = {name: value for name, value in vars(options.sampling).items() if value is not None}
@@ -108,7 +120,7 @@ class _Asking:
         self._requests = [
             [*map(adjusted, benchmark.requests(item, runner.model.local))] for item in job.items
         ]
-        self._within_limit = limited(benchmark, job.items)
+        self._within_limit = within_limit
         self.wanted = [request for place in self._within_limit for request in self._requests[place]]
 
     def answers(self) -> tuple[list[Answer], list[Request]]:

@@ -12,9 +12,12 @@ from ..benchmarks.records import Item, digest
 
 def limited(benchmark: Benchmark, items: Sequence[Item]) -> list[int]:
     """The places of a benchmark's items within its limit, in the file's order."""
+    places = [place for place, item in enumerate(items) if benchmark.selected(item)]
     if benchmark.options.limit is None:
-        return list(range(len(items)))
-    return first(benchmark.options.limit, [*map(benchmark.strata, items)], [*map(benchmark.item_id, items)])
+        return places
+    strata = [benchmark.strata(items[place]) for place in places]
+    ids = [benchmark.item_id(items[place]) for place in places]
+    return [places[each] for each in first(benchmark.options.limit, strata, ids)]
 
 
 def first(limit: int | None, strata: Sequence[tuple[str, ...]], ids: Sequence[str]) -> list[int]:

@@ -118,6 +118,7 @@ def find_runs(benchmark: Benchmark, target: str | None) -> list[Run]:
 
 def evaluate(benchmark: Benchmark, run: Run, judge: str | None = None) -> Evaluation:
     """Score a run under the named judge's verdicts, by default its most recent judge's. Writes nothing."""
+    benchmark = benchmark.recalling(run)
     answers = benchmark.read_answers(run)
     if not answers:
         raise UserError(f"{run.folder} holds no {benchmark.title} answer of {run.name}. Answer again.")
@@ -127,7 +128,7 @@ def evaluate(benchmark: Benchmark, run: Run, judge: str | None = None) -> Evalua
         )
     judge = _choose_judge(benchmark, run, judge)
     scores = benchmark.score(answers, benchmark.read_verdicts(run, judge) if judge else {})
-    return Evaluation(run, benchmark, scores, judge, _how_made(benchmark, run, answers))
+    return Evaluation(run, benchmark, scores, judge, {**_how_made(benchmark, run, answers), **scores.made})
 
 
 def score(benchmark: Benchmark, run: Run, judge: str | None = None) -> tuple[Evaluation, Path]:
@@ -135,6 +136,7 @@ def score(benchmark: Benchmark, run: Run, judge: str | None = None) -> tuple[Eva
     with lock(run.folder, benchmark.name):
         run.reload()
         evaluation = evaluate(benchmark, run, judge)
+        benchmark.remember(run)
         content = json.dumps(evaluation.content(), ensure_ascii=False, indent=2, allow_nan=False) + "\n"
         return evaluation, run.write(benchmark.score_suffix, content.encode("utf-8", "backslashreplace"))
 

@@ -51,16 +51,20 @@ def rotate(choices: str, key: str, shift: int) -> tuple[str, str] | None:
     if not spans or len(spans) != len(_LETTERS) or letter not in spans:
         return None
     texts = [choices[slice(*spans[name])] for name in _LETTERS]
-    folded = {unicodedata.normalize("NFKC", text) for text in texts}
-    if len({"".join(text.split()) for text in folded}) < len(texts):
-        return None
-    if any(re.search(_POINTS_AT_OTHERS, text) for text in folded):
+    if not movable(texts):
         return None
     if shift % len(texts) == 0:
         return choices, key
     for name, (start, end) in sorted(spans.items(), key=lambda entry: entry[1], reverse=True):
         choices = choices[:start] + texts[(_LETTERS.index(name) - shift) % len(texts)] + choices[end:]
     return choices, _LETTERS[(_LETTERS.index(letter) + shift) % len(texts)]
+
+
+def movable(texts: list[str]) -> bool:
+    """Whether these options differ from each other, and mean the same in any order."""
+    folded = {unicodedata.normalize("NFKC", text) for text in texts}
+    distinct = len({"".join(text.split()) for text in folded}) == len(texts)
+    return distinct and not any(re.search(_POINTS_AT_OTHERS, text) for text in folded)
 
 
 def _spans(choices: str) -> dict[str, tuple[int, int]] | None:

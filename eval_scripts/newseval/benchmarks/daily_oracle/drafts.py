@@ -1,0 +1,78 @@
+"""What `generate` makes of an article, and the file for each day in which `clean` finds it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Literal, get_args
+
+from pydantic import TypeAdapter, ValidationError
+
+from ... import files
+from ...errors import UserError
+from ...paths import command
+from .news import Article
+from .topics import Selection
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Question:
+    """`answer` is Yes or No, or the right option's text. `review` has each criterion's points."""
+
+    type: Literal["tf", "mc"]
+    question: str
+    answer: str
+    wrong_options: list[str] = field(default_factory=list)
+    review: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class Draft:
+    """`status` is `unfinished` while running again could take it further, and `dropped` once it cannot."""
+
+    article: Article
+    selection: Selection
+    status: Literal["unfinished", "dropped", "done"] = "unfinished"
+    problem: str = ""
+    summary: str = ""
+    keypoint: str = ""
+    questions: list[Question] = field(default_factory=list)
+    models: dict[str, str] = field(default_factory=dict)
+
+
+def day_file(folder: Path, day: date, selection: Selection) -> Path:
+    return folder / day.isoformat() / f"questions_{selection}.json"
+
+
+def write_drafts(folder: Path, drafts: Iterable[Draft]) -> list[Path]:
+    days: dict[Path, list[Draft]] = {}
+    for draft in drafts:
+        days.setdefault(day_file(folder, draft.article.date, draft.selection), []).append(draft)
+    for path, found in days.items():
+        rows = [asdict(draft) | {"article": draft.article.row()} for draft in found]
+        files.write_json(path, {"format_version": FORMAT_VERSION, "articles": rows})
+    return [*days]
+
+
+def read_drafts(folder: Path, start: date = date.min, end: date = date.max) -> list[Draft]:
+    """The drafts of those days from `start` to `end` that have any, oldest first."""
+    adapter, drafts = TypeAdapter(list[Draft]), []
+    names = {day_file(folder, start, selection).name for selection in get_args(Selection)}
+    for path in sorted(folder.glob("????-??-??/questions_*.json")):
+        if path.name not in names or not start.isoformat() <= path.parent.name <= end.isoformat():
+            continue
+        saved = files.read_json(path)
+        try:
+            if saved["format_version"] > FORMAT_VERSION:
+                raise UserError(f"{path} was written by a later newseval. Upgrade to open it.")
+            drafts += adapter.validate_python(saved["articles"])
+        except (ValidationError, KeyError, TypeError):
+            raise UserError(
+                f"{path} is damaged. Remove it and run `{command('oracle')} generate` for that day again; "
+                "the journal restores it unpaid."
+            ) from None
+    return drafts

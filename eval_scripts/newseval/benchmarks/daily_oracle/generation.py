@@ -1,0 +1,182 @@
+"""The `generate` step: choosing articles, and taking them through the four calls, all days at once."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from copy import deepcopy
+from datetime import date, timedelta
+from pathlib import Path
+
+from pydantic import PositiveInt
+
+from ... import files
+from ...errors import UserError
+from ...journal import Journal
+from ...models.base import ModelSpec, Request, Result, Sampling
+from ...notices import count, notice
+from ...paths import command
+from ...runner import Policy, Runner, unfinished
+from ...settings import Settings
+from ...spend import Usage
+from ..prompts import Template
+from ..records import CAUSES, status_of
+from .drafts import Draft
+from .language import language_of
+from .news import COLUMNS, Article, DateOrder, load_articles
+from .stages import STAGES, Stage
+from .topics import Selection, select_articles, selected_file
+
+_JOURNAL = "daily-oracle-questions"
+_CONFIG = ("daily_oracle", "generation")
+_ARTICLE_FIELDS = ("date", "title", "text")
+# How a prompt lists the questions so far, and the fields of each piece.
+_PIECES = {"question": ("number", "question", "answer"), "wrong": ("options",), "yes": (), "no": ()}
+
+
+def days_from(start: date, end: date) -> list[date]:
+    if start > end:
+        raise UserError(f"--start_date {start} is after --end_date {end}. Swap them.")
+    return [start + timedelta(offset) for offset in range((end - start).days + 1)]
+
+
+def choose_articles(
+    settings: Settings,
+    source: Path,
+    folder: Path,
+    wanted: Mapping[Selection, Collection[date]],
+    *,
+    seed: int = 0,
+    date_order: DateOrder | None = None,
+) -> list[Draft]:
+    """A blank draft for each article of the wanted days.
+
+    `source` is the news, or the folder that `topics` wrote. What `topics` chose for a day stands, whether
+    it is there or in `folder`, so a user can edit it.
+    """
+    left = {selection: set(days) for selection, days in wanted.items() if days}
+    topics = source if source.is_dir() else folder
+    chosen = [day for day in sorted(left.get("selected", ())) if selected_file(topics, day).is_file()]
+    drafts = [Draft(each, "selected") for day in chosen for each in _chosen(selected_file(topics, day), day)]
+    if chosen:
+        notice(f"Took the articles of {count(len(chosen), 'day')} from {topics}, where `topics` left them.")
+        left["selected"] -= set(chosen)
+    days = {day for each in left.values() for day in each}
+    if source.is_dir():
+        if left.get("random") or (days and not chosen):
+            raise UserError(
+                f"{source} is a folder. Give the news file as --input_path, or, for --article_selection "
+                f"selected, a folder that `{command('oracle')} topics` has filled for these dates."
+            )
+        if days:
+            notice(f"{source} has no articles for {count(len(days), 'day')} (the first: {min(days)}).")
+    elif days:
+        news = load_articles(source, min(days), max(days), date_order=date_order)
+        for selection, own in left.items():
+            found = select_articles(settings, news, min(own), max(own), selection, seed=seed) if own else {}
+            drafts += [Draft(each.article, selection) for day in found if day in own for each in found[day]]
+    return sorted(drafts, key=lambda draft: (draft.article.date, draft.selection))
+
+
+def _chosen(path: Path, day: date) -> list[Article]:
+    rows = files.read_rows(path, COLUMNS, required=("text",))
+    cells = [{name: files.text(row.values.get(name)) for name in COLUMNS if name != "date"} for row in rows]
+    return [Article(day, **each) for each in cells if each["text"].strip()]
+
+
+def default_models(settings: Settings) -> dict[str, str]:
+    """The model that the config names for each call."""
+    return {stage.name: settings.read(str, *_CONFIG, "models", stage.name) for stage in STAGES}
+
+
+class Generation:
+    """Making one checks the prompts. `specs` has the model for each call, by its name."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        specs: Mapping[str, ModelSpec],
+        folder: Path,
+        policy: Policy,
+        max_new_tokens: int | None = None,
+    ) -> None:
+        self._settings, self._specs, self._folder, self._policy = settings, specs, folder, policy
+        cap = max_new_tokens or settings.read(PositiveInt, *_CONFIG, "max_new_tokens")
+        self._sampling = Sampling(temperature=0, max_new_tokens=cap)
+        shapes = {stage.name: ((*_ARTICLE_FIELDS, *stage.fields), stage.needs) for stage in STAGES}
+        shapes |= {name: (fields, fields) for name, fields in _PIECES.items()}
+        self._templates = {
+            (language, name): Template(settings, *_CONFIG, language, name, fields=fields, needs=needs)
+            for language in ("en", "zh")
+            for name, (fields, needs) in shapes.items()
+        }
+
+    def plan(self, drafts: Sequence[Draft], check: bool = False) -> tuple[dict[str, Usage], list[Draft]]:
+        """The most that each call still costs, and the drafts with stand-ins for the replies to come."""
+        journal, usages = Journal(self._folder, _JOURNAL), {}
+        drafts = deepcopy(list(drafts))
+        for stage in STAGES:
+            runner = self._runner(stage, journal)
+            going = [draft for draft in drafts if draft.status == "unfinished"]
+            requests = [self._request(stage, draft) for draft in going]
+            usages[stage.name] = runner.plan(requests)
+            if check and usages[stage.name].calls:
+                runner.check()
+            for draft, result in zip(going, runner.saved(requests), strict=True):
+                if result is None or unfinished(result) or self._policy.fresh:
+                    stage.stand_in(draft).add_to(draft)
+                else:
+                    _take(stage, draft, result)
+        return usages, drafts
+
+    def run(self, drafts: Sequence[Draft]) -> bool:
+        """Fill in the drafts. False if running again could finish more."""
+        going = list(drafts)
+        with Journal.locked(self._folder, _JOURNAL) as journal:
+            for stage in STAGES:
+                requests = [self._request(stage, draft) for draft in going]
+                results = self._runner(stage, journal).ask(requests, f"Generating ({stage.name})")
+                answered = []
+                for draft, result in zip(going, results, strict=True):
+                    if result is None or unfinished(result):
+                        draft.problem = f"{stage.name}: {CAUSES[status_of(result)]}"
+                    else:
+                        _take(stage, draft, result)
+                        answered.append(draft)
+                going = [draft for draft in answered if draft.status == "unfinished"]
+        done = sum(draft.status == "done" for draft in drafts)
+        notice(f"Made questions from {done:,} of {count(len(drafts), 'article')}.")
+        for problem, number in Counter(draft.problem for draft in drafts if draft.problem).items():
+            notice(f"  {count(number, 'article')} gave none ({problem}).")
+        return all(draft.status != "unfinished" for draft in drafts)
+
+    def _runner(self, stage: type[Stage], journal: Journal) -> Runner:
+        return Runner(self._specs[stage.name], self._settings, journal, self._policy)
+
+    def _request(self, stage: type[Stage], draft: Draft) -> Request:
+        language = language_of(draft.article.text)
+
+        def fill(name: str, **values: str) -> str:
+            return self._templates[language, name].fill(values)
+
+        listed = []
+        shown = [each for each in draft.questions if stage.name == "review" or each.type == "mc"]
+        for number, each in enumerate(shown, 1):
+            answer = fill(each.answer.lower()) if each.type == "tf" else each.answer
+            listed.append(fill("question", number=str(number), question=each.question, answer=answer))
+            if each.wrong_options:
+                listed.append(fill("wrong", options=" | ".join(each.wrong_options)))
+        made = {"summary": draft.summary, "keypoint": draft.keypoint, "questions": "\n".join(listed)}
+        prompt = fill(stage.name, **draft.article.row(), **made)
+        return Request(prompt, self._sampling, expected_tokens=stage.expected_tokens)
+
+
+def _take(stage: type[Stage], draft: Draft, result: Result) -> None:
+    draft.models[stage.name] = result.model
+    if reply := stage.read(result.text):
+        reply.add_to(draft)
+        return
+    status = status_of(result)
+    why = "the reply is not the JSON that was asked for" if status == "ok" else CAUSES[status]
+    advice = "; raise daily_oracle.generation.max_new_tokens" if status.startswith("truncated") else ""
+    draft.status, draft.problem = "dropped", f"{stage.name}: {why}{advice}"

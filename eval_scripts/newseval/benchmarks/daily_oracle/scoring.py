@@ -1,0 +1,201 @@
+"""Daily Oracle's scores from saved answers: a headline for each setting and type of question."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from ...replies import read_choice, read_yes_no, split_reasoning
+from ...stats import BINARY, Estimate, estimate
+from ..base import Scores, Table
+from ..diagnostics import Diagnostics, refused
+from ..records import Answer, Headline, Record, choice_record, coverage
+from .questions import CLOSED, GOLD, LETTERS, OPEN, choices_of, letter_of
+from .trends import trailing_mean, year_over_year
+
+_SETTINGS = {CLOSED: ("Closed book", "闭卷"), OPEN: ("Open book", "开卷"), GOLD: ("Gold article", "给定原文")}
+_TYPES = {"tf": ("true/false", "判断题"), "mc": ("multiple choice", "选择题")}
+_KEYS = {"tf": ("Yes", "No"), "mc": tuple(LETTERS.upper())}
+
+# Tens of thousands of replies are a handful of distinct words.
+_read_yes_no = lru_cache(1024)(read_yes_no)
+_read_choice = lru_cache(1024)(read_choice)
+
+
+def score(answers: list[Answer], knowledge_cutoff: str | None) -> Scores:
+    parts: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    for answer in answers:
+        parts[answer.item["setting"], answer.item["type"]].append(_record(answer))
+    headlines, checks = [], Diagnostics()
+    content: dict[str, Any] = {}
+    for setting, kind in sorted(parts, key=_usual_order):
+        headline = _headline(setting, kind, parts[setting, kind])
+        headlines.append(headline)
+        content.setdefault(setting, {})[kind] = _figures(headline, knowledge_cutoff)
+        _diagnose(checks, headline, kind)
+    tables = _tables(headlines, content, checks, knowledge_cutoff)
+    content |= {
+        "knowledge_cutoff": knowledge_cutoff,
+        "coverage": {headline.key: coverage(headline.records) for headline in headlines},
+        "diagnostics": checks.content,
+    }
+    return Scores(headlines, content, tables, checks.caveats)
+
+
+def _usual_order(part: tuple[str, str]) -> tuple[int, str, int]:
+    setting, kind = part
+    return [*_SETTINGS].index(setting.partition("/")[0]), setting, [*_TYPES].index(kind)
+
+
+def _record(answer: Answer) -> Record:
+    item = answer.item
+    groups = {"month": item["date"][:7], "year": item["date"][:4]}
+    if "category" in item:
+        groups["category"] = item["category"]
+    if item["type"] == "tf":
+        return choice_record(answer, (), item["answer"], _read_yes_no, groups)
+    return choice_record(
+        answer, (), item["answer"].upper(), lambda reply: _pick(reply, choices_of(item)), groups
+    )
+
+
+def _pick(reply: str, options: Mapping[str, str]) -> str | None:
+    """A reply that is just an option's text picks it, even one such as "A Coruña" or "Plan B"."""
+    named = _read_choice(reply)
+    if named and len(reply.strip("(). \n")) == 1:
+        return named
+    spelled = letter_of(split_reasoning(reply)[0], options)
+    return spelled.upper() if spelled else named
+
+
+def _headline(setting: str, kind: str, records: list[Record]) -> Headline:
+    name, _, cutoff = setting.partition("/cutoff_")
+    (title, title_zh), (kind_title, kind_zh) = _SETTINGS[name], _TYPES[kind]
+    if cutoff:
+        title, title_zh = f"{title} to {cutoff}", f"{title_zh}（检索截至 {cutoff}）"
+    return Headline(f"{setting}/{kind}", f"{title}, {kind_title}", f"{title_zh}·{kind_zh}", BINARY, records)
+
+
+def _by(headline: Headline, group: str) -> dict[str, Estimate]:
+    """Accuracy for each value of a group that has a scored question. `key` groups by the right answer."""
+    scores = defaultdict(list)
+    for record in headline.records:
+        name = record.key if group == "key" else record.groups.get(group)
+        if name and record.score is not None:
+            scores[name].append(record.score)
+    return {name: found for name in sorted(scores) if (found := estimate({name: scores[name]}, BINARY))}
+
+
+def _figures(headline: Headline, knowledge_cutoff: str | None) -> dict[str, Any]:
+    result, scored = headline.estimate, [each for each in headline.records if each.score is not None]
+    figures: dict[str, Any] = {
+        "accuracy": result.value if result else None,
+        "interval": result.interval if result else None,
+        "refusal_rate": sum(map(refused, scored)) / len(scored) if scored else None,
+    }
+    groups = {"yearly": "year", "monthly": "month", "by_answer": "key", "by_category": "category"}
+    for name, group in groups.items():
+        found = _by(headline, group)
+        figures[name] = {each: found[each].value for each in found}
+        figures[f"{name}_intervals"] = {each: found[each].interval for each in found}
+        figures[f"{name}_items"] = {each: found[each].items for each in found}
+    return figures | {
+        "smoothed": trailing_mean(figures["monthly"]),
+        "yoy": year_over_year(figures["monthly"], knowledge_cutoff),
+        "without_articles": _number_with(headline, "without_articles"),
+        "coverage": coverage(headline.records),
+    }
+
+
+def _number_with(headline: Headline, mark: str) -> int:
+    return sum(mark in record.answer.item for record in headline.records)
+
+
+def _diagnose(checks: Diagnostics, headline: Headline, kind: str) -> None:
+    checks.refusals(headline.key, headline)
+    checks.positions(headline.key, headline, _KEYS[kind])
+    checks.rotations(headline.key, headline, _right_in_all_rotations)
+    checks.bounds(headline)
+    checks.truncation(headline)
+    total = len(headline.records)
+    if blind := _number_with(headline, "without_articles"):
+        checks.warn(
+            headline,
+            "without_articles",
+            f"{blind} of {total} questions had no article to show, and were asked without any.",
+            f"{total} 题中有 {blind} 题没有可见的报道，按闭卷方式提问。",
+        )
+    if 0 < (starter := _number_with(headline, "starter")) < total:
+        checks.warn(
+            headline,
+            "mixed_starter",
+            f"{starter} of these {total} questions are the starter set's, about invented news. Use another "
+            "--run_name, or remove the run's files with `starter` in their names.",
+            f"{total} 题中有 {starter} 题来自入门数据（虚构新闻）。请换一个 --run_name。",
+        )
+    if 0 < (imported := _number_with(headline, "imported")) < total:
+        checks.warn(
+            headline,
+            "mixed_imported",
+            f"{imported} of these {total} answers were imported, and may come from other prompts or another "
+            "version of the model. Rename their pred_ column to score them as a run of their own.",
+            f"{total} 条回答中有 {imported} 条为导入，其提示词或模型版本可能不同。",
+        )
+
+
+def rotated(options: Mapping[str, str], shift: int) -> dict[str, str]:
+    """Four options, each moved `shift` letters on."""
+    return {letter: options[LETTERS[place - shift]] for place, letter in enumerate(LETTERS)}
+
+
+def _right_in_all_rotations(record: Record) -> float | None:
+    answer, scores = record.answer, [record.score]
+    for shift, result in enumerate(answer.rotations, 1):
+        moved = {f"choice_{name}": text for name, text in rotated(choices_of(answer.item), shift).items()}
+        moved["answer"] = LETTERS[(LETTERS.index(answer.item["answer"]) + shift) % len(LETTERS)]
+        scores.append(_record(Answer(answer.id, answer.item | moved, "", result)).score)
+    return None if None in scores else float(all(scores))
+
+
+def _tables(
+    headlines: list[Headline], content: dict[str, Any], checks: Diagnostics, cutoff: str | None
+) -> list[Table]:
+    years: dict[str, dict[str, Estimate]] = defaultdict(dict)
+    changes, details = [], []
+    for headline in headlines:
+        setting, _, kind = headline.key.rpartition("/")
+        for year, result in _by(headline, "year").items():
+            years[f"{setting} {year}"][kind] = result
+        figures = content[setting][kind]
+        if figures["yoy"]["average"] is not None:
+            shown = [None if each is None else f"{each:+.2f}%" for each in figures["yoy"].values()]
+            changes.append([headline.key, *shown])
+        if figures["accuracy"] is not None:
+            positions = checks.content.get("positions", {}).get(headline.key, {})
+            details.append(
+                [headline.key, f"{figures['refusal_rate']:.1%}", _detail(kind, figures, positions)]
+            )
+    around = [f"Before {cutoff}", f"From {cutoff}"] if cutoff else ["Before --knowledge_cutoff", "From it"]
+    return [
+        Table(
+            ["By year", "True/false", "Multiple choice"],
+            [[row, *map(years[row].get, _TYPES)] for row in years],
+        ),
+        Table(["Year-over-year change", *around, "All months"], changes),
+        Table(["Checks", "Refused", ""], details),
+    ]
+
+
+def _detail(kind: str, figures: dict[str, Any], positions: dict[str, Any]) -> str:
+    if kind == "tf":
+        right = figures["by_answer"]
+        return ", ".join(f"right on {right[key]:.0%} of {key}" for key in _KEYS[kind] if key in right)
+    if "chosen" not in positions:
+        return ""
+    pairs = (f"{each} {positions['chosen'][each]}/{positions['keys'][each]}" for each in _KEYS[kind])
+    detail = f"chosen/key {', '.join(pairs)}; chance 25%"
+    if (rotation := positions.get("rotation")) and rotation["items"]:
+        detail += f"; right in all four rotations: {rotation['all_four']:.0%} of {rotation['items']}"
+    return detail
