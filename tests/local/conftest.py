@@ -1,4 +1,6 @@
+import os
 import shutil
+import sys
 
 import pytest
 
@@ -9,6 +11,16 @@ from newseval import notices
 @pytest.fixture(autouse=True)
 def _fresh_notices():
     notices._said.clear()
+
+
+@pytest.fixture(autouse=True)
+def _modest_vllm(monkeypatch):
+    """On a CPU, vLLM would claim nearly all the memory, and a core for each worker."""
+    settings = {"VLLM_CPU_KVCACHE_SPACE": "1", "VLLM_CPU_OMP_THREADS_BIND": "nobind"}
+    if sys.platform == "linux":
+        settings["GLOO_SOCKET_IFNAME"] = "lo"
+    for name, value in settings.items():
+        monkeypatch.setenv(name, os.environ.get(name, value))
 
 
 @pytest.fixture(scope="session")

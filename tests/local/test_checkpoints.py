@@ -10,7 +10,7 @@ import pytest
 from local import tiny
 from newseval.errors import UserError
 from newseval.models.base import ModelUnavailable, Request
-from support import SCRIPTS
+from support import SCRIPTS, write_json
 
 pytestmark = pytest.mark.model
 
@@ -120,6 +120,18 @@ def _write(name, text):
     return lambda folder: (folder / name).write_text(text)
 
 
+def _shard(*others, total_size=0):
+    def damage(folder):
+        (folder / "model.safetensors").rename(folder / "model-1.safetensors")
+        shards = dict(enumerate(["model-1.safetensors", *others]))
+        write_json(
+            folder / "model.safetensors.index.json",
+            {"metadata": {"total_size": total_size}, "weight_map": shards},
+        )
+
+    return damage
+
+
 def _configure(**changes):
     return lambda folder: tiny.edit_json(folder / "config.json", **changes)
 
@@ -132,10 +144,8 @@ def _configure(**changes):
         (_remove("tokenizer.json"), "has no tokenizer"),
         (_write("config.json", "{"), "config.json cannot be read"),
         (_write("tokenizer.json", "{"), "cannot be loaded"),
-        (
-            _write("model.safetensors.index.json", '{"weight_map": {"a": "model-2.safetensors"}}'),
-            "lacks model-2",
-        ),
+        (_shard("model-2.safetensors"), "lacks model-2"),
+        (_shard(total_size=10**15), "does not fit in memory"),
         (_configure(model_type="unheard_of"), "unheard_of"),
         (_configure(is_encoder_decoder=True), "encoder-decoder"),
         (_configure(model_type="own", auto_map={"AutoConfig": "own.Config"}), "add --trust_remote_code"),
@@ -153,14 +163,16 @@ def test_a_broken_folder_is_found_before_the_weights_load(own_llama, damage, mes
     [
         (lambda folder: os.truncate(folder / "model.safetensors", 5000), "files are whole"),
         (_configure(num_hidden_layers=3), "lacks 9 of the tensors"),
-        (lambda folder: os.truncate(folder / "model.safetensors", 2**43), "does not fit in memory"),
+        (
+            lambda folder: tiny.tokenizer(more=["Rain"]).save_pretrained(folder),
+            "tokenizer belongs to its weights",
+        ),
     ],
 )
 def test_weights_that_cannot_be_used_are_explained(own_llama, damage, message):
     damage(own_llama)
     with pytest.raises(UserError, match=message):
-        tiny.ask(tiny.model(own_llama), [Request("a")])
-    (own_llama / "model.safetensors").unlink()
+        tiny.ask(tiny.model(own_llama), [Request("Rain")])
 
 
 def test_code_that_comes_with_a_model_runs_when_it_is_trusted(llama, own_llama):

@@ -217,9 +217,9 @@ def test_the_weights_are_freed_when_the_generator_ends(llama, finish):
             model = tiny.model(llama)
             results = model.generate(tiny.mixed_requests(), Event())
             next(results)
-            layers = [layer for layer in layers if isinstance(layer(), torch.nn.Linear)]
+            weights = [layer for layer in layers if isinstance(layer(), torch.nn.Linear)]
             finish(results)
-        assert layers and not any(layer() for layer in layers)
+        assert weights and not any(layer() for layer in weights)
     finally:
         gc.enable()
 

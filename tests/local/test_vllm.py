@@ -65,15 +65,9 @@ def test_two_workers_say_what_one_says_and_what_transformers_says(monkeypatch):
     assert tiny.texts(on_vllm(GPT2, tensor_parallel_size=2), requests) == expected
 
 
-def test_an_adapter_changes_the_answers_and_retraining_it_is_noticed(llama, tmp_path):
-    requests, seen = tiny.mixed_requests(6), []
-    plain = tiny.texts(on_vllm(llama, dtype="auto"), requests)
-    for seed, rank in ((1, 4), (2, 24)):
-        model = on_vllm(tiny.train_adapter(tmp_path, llama, seed, rank), dtype="auto")
-        answers = tiny.texts(model, requests)
-        assert answers != plain
-        assert all(model.identity() != known and answers != said for known, said in seen)
-        seen.append((model.identity(), answers))
+def test_an_adapter_says_what_it_says_on_transformers(llama, tmp_path):
+    requests, adapter = tiny.mixed_requests(6), tiny.train_adapter(tmp_path, llama, 1)
+    assert tiny.texts(on_vllm(adapter), requests) == tiny.one_at_a_time(llama, requests, adapter)
 
 
 def test_an_engine_that_dies_is_reported_and_leaves_nothing(llama):

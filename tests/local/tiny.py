@@ -24,7 +24,7 @@ SHAPE = {
 }
 
 
-def tokenizer(template=TEMPLATE, around="<s> $A"):
+def tokenizer(template=TEMPLATE, around="<s> $A", more=()):
     """A token for each ASCII character. Like Llama's, it adds a start token of its own."""
     from tokenizers import Tokenizer, decoders, models, processors
     from transformers import PreTrainedTokenizerFast
@@ -33,6 +33,7 @@ def tokenizer(template=TEMPLATE, around="<s> $A"):
     core = Tokenizer(models.BPE({word: number for number, word in enumerate(words)}, [], unk_token="?"))
     core.decoder = decoders.Fuse()
     core.add_special_tokens([*SPECIAL, "<think>", "</think>"])
+    core.add_tokens(list(more))
     core.post_processor = processors.TemplateProcessing(
         around, special_tokens=[("<s>", START), ("</s>", END)]
     )

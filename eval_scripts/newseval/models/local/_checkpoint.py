@@ -41,9 +41,10 @@ class Checkpoint:
         return {token for token in tokens if isinstance(token, int)}
 
     def weight_bytes(self) -> int:
-        """As stored. Files that are still on the hub count as nothing."""
+        """As stored. Before a download only an index can tell, and every large model has one."""
         paths = [self.base.folder / name for name in self.base.weights]
-        return sum(path.stat().st_size for path in paths if path.is_file())
+        on_disk = sum(path.stat().st_size for path in paths if path.is_file())
+        return max(on_disk, (self.base.index().get("metadata") or {}).get("total_size", 0))
 
     def fetch_settings(self) -> None:
         for source in self.sources:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Generator
+from dataclasses import replace
 from threading import Event
 from typing import Any
 
@@ -32,6 +33,7 @@ def decode(
         batcher = _Continuous(network, jobs, Limits.of(model, engine, network.token_bytes))
     else:
         batcher = _Fixed(model, jobs, engine, end_tokens, stop)
+    first_limits = replace(batcher.limits)
     while (batcher.waiting or batcher.running) and not stop.is_set():
         exhausted = False
         try:
@@ -54,6 +56,8 @@ def decode(
             notice_once("Memory ran out, so the work goes on in smaller batches.")
             batcher.waiting.extendleft(reversed(unfinished))
         else:
+            # One prompt that never fits must not slow down all that follow.
+            batcher.limits = replace(first_limits)
             yield from (Completion(draft.job.index, [], _NO_MEMORY) for draft in unfinished)
 
 

@@ -19,6 +19,10 @@ _PASSES_IN_A_WAVE = 4
 _SMALLEST_PASS = 64
 
 
+def _growth(draft: Draft) -> int:
+    return min(draft.job.max_new_tokens - len(draft.tokens), _EXPECTED_TOKENS)
+
+
 @dataclass
 class Limits:
     rows: int
@@ -44,8 +48,7 @@ class Limits:
 
     def room(self, draft: Draft, width: int) -> int:
         """How many rows fit, once `draft` joins rows of this width. One is always worth a try."""
-        growth = min(draft.job.max_new_tokens - len(draft.tokens), _EXPECTED_TOKENS)
-        return max(min(self.rows, self.held // (max(width, draft.length) + growth)), 1)
+        return max(min(self.rows, self.held // (max(width, draft.length) + _growth(draft))), 1)
 
     def take(self, waiting: deque[Draft], rows: int = 0, width: int = 0) -> list[Draft]:
         """The next drafts, as many as fit beside `rows` others."""
@@ -62,7 +65,10 @@ class Limits:
         tokens = len(drafts) * max(draft.length for draft in drafts)
         if len(drafts) == 1 and min(self.read, tokens) <= _SMALLEST_PASS:
             return False
-        # Counted in tokens, so that shorter prompts later on still go many at a time.
-        self.held = min(self.held, tokens) // (2 if len(drafts) > 1 else 1)
+        if len(drafts) > 1:
+            # Counted in tokens, so that shorter prompts later on still go many at a time.
+            self.held = (
+                min(self.held, len(drafts) * max(draft.length + _growth(draft) for draft in drafts)) // 2
+            )
         self.read = max(min(self.read, tokens) // 2, _SMALLEST_PASS)
         return True

@@ -7,7 +7,6 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
@@ -70,11 +69,16 @@ class Source(ABC):
     def has_tokenizer(self) -> bool:
         return bool(_matching(self.files, _VOCABULARY))
 
+    def index(self) -> dict[str, Any]:
+        """The list of shards that goes with the weights, if they are in several files."""
+        names = {".safetensors": "model.safetensors.index.json", ".bin": "pytorch_model.bin.index.json"}
+        # transformers too prefers a single file to an index that an earlier save left behind.
+        if not self.weights or {"model.safetensors", "pytorch_model.bin"} & set(self.weights):
+            return {}
+        return self.read(names[Path(self.weights[0]).suffix])
+
     def missing_shards(self) -> list[str]:
-        kinds = {Path(name).suffix for name in self.weights}
-        indexes = _matching(self.files, [f"*model{kind}.index.json" for kind in kinds])
-        listed = {shard for index in indexes for shard in self.read(index).get("weight_map", {}).values()}
-        return sorted(listed - set(self.files))
+        return sorted(set(self.index().get("weight_map", {}).values()) - set(self.files))
 
     def read(self, name: str) -> dict[str, Any]:
         """A JSON file, or nothing if the model has none of that name."""
@@ -148,12 +152,10 @@ class Repository(Source):
         with_weights = not set(missing).isdisjoint(self.weights)
         if with_weights:
             notice(f"Downloading {self.name} to {_cache_folder(self.name)}")
-        pool = ThreadPoolExecutor(4)
-        try:
-            with _hub_errors(self.name):
-                list(pool.map(lambda name: hf_hub_download(self.name, name, revision=self._commit), missing))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        # One by one in this thread, where Ctrl-C can end a download.
+        with _hub_errors(self.name):
+            for name in missing:
+                hf_hub_download(self.name, name, revision=self._commit)
         if with_weights:
             # A download by commit leaves the cache without a note of which copy to use offline.
             with suppress(OSError):

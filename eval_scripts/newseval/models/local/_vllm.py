@@ -70,6 +70,12 @@ class VllmModel(LocalModel):
         return super().sent(request) | {name: extra[name] for name in _CHANGE_ANSWERS if name in extra}
 
     @property
+    def _window(self) -> int | None:
+        # Overrides may stretch the window beyond what config.json says, and vLLM is the judge of that.
+        stretched = "hf_overrides" in self._engine.vllm_args and self._engine.max_model_len
+        return stretched or super()._window
+
+    @property
     def _workers(self) -> int:
         return self._engine.tensor_parallel_size * self._engine.pipeline_parallel_size
 
@@ -105,6 +111,10 @@ class VllmModel(LocalModel):
         )
 
     def _check_model(self) -> None:
+        self._check_heads()
+        self._check_fit()
+
+    def _check_heads(self) -> None:
         size = self._engine.tensor_parallel_size
         heads = self._checkpoint.setting("num_attention_heads", "n_head", "n_heads")
         shared = self._checkpoint.setting("num_key_value_heads") or heads
@@ -137,11 +147,10 @@ class VllmModel(LocalModel):
             return
         self.check()
         # Started now, so that vLLM is imported there while the prompts are tokenized here.
-        with EngineProcess(self.id) as self._process:
+        with EngineProcess(self.id, self._on_one_machine) as self._process:
             yield from super().generate(requests, stop)
 
     def _complete(self, jobs: list[Job], stop: Event) -> Generator[Completion, None, None]:
-        self._check_fit()
         if _devices() is None and self._workers > 1:
             notice_once(
                 f"This vLLM uses no GPU, so its {self._workers} workers share this machine's processors."
@@ -169,7 +178,7 @@ class VllmModel(LocalModel):
         options |= {
             "model": str(checkpoint.base.folder),
             "tokenizer": str(checkpoint.tokenizer.folder),
-            "max_model_len": min(needed, self._window or needed),
+            "max_model_len": min(engine.max_model_len or needed, self._window or needed),
         }
         if checkpoint.adapter:
             config = checkpoint.adapter.read("adapter_config.json")

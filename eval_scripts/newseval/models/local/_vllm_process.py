@@ -44,12 +44,16 @@ _REMEDIES = (
 class EngineProcess:
     """Takes one order as a line of JSON, and answers in lines of JSON. It ends when its input closes."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, on_one_machine: bool) -> None:
         self._name = name
         self._keep_log = False
         self._started = False
         descriptor, log = tempfile.mkstemp(prefix="newseval-vllm-", suffix=".log")
         self.log = Path(log)
+        # An evaluation has no reason to report to vLLM's makers, nor to listen beyond this machine.
+        defaults = {"VLLM_NO_USAGE_STATS": "1", "PYTHONUNBUFFERED": "1"}
+        if on_one_machine:
+            defaults["VLLM_HOST_IP"] = "127.0.0.1"
         self._answers, theirs = os.pipe()
         self._process = subprocess.Popen(
             [sys.executable, str(_WORKER), str(theirs)],
@@ -58,8 +62,7 @@ class EngineProcess:
             stderr=descriptor,
             pass_fds=[theirs],
             start_new_session=True,
-            # An evaluation has no reason to report to vLLM's makers.
-            env={"VLLM_NO_USAGE_STATS": "1", "PYTHONUNBUFFERED": "1", **os.environ},
+            env=defaults | dict(os.environ),
         )
         os.close(theirs)
         os.close(descriptor)

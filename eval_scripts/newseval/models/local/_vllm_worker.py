@@ -19,10 +19,12 @@ _SHUTDOWN_SECONDS = 4
 
 def _listen(orders: SimpleQueue[bytes], released: threading.Event) -> None:
     """The input closes when the parent is done or dead, and no worker may outlive either."""
-    # Not sys.stdin: a child that vLLM forks would wait for ever on the lock that this read holds.
-    with open(os.dup(0), "rb") as pipe:
-        orders.put(pipe.readline())
-        pipe.read()
+    # Unbuffered, because a child that vLLM forks would inherit a buffer's lock while it is held.
+    order = bytearray()
+    while data := os.read(0, 2**20):
+        order += data
+        if order.endswith(b"\n"):
+            orders.put(bytes(order))
     released.set()
     time.sleep(_SHUTDOWN_SECONDS)
     os.killpg(0, signal.SIGKILL)
@@ -33,9 +35,16 @@ def _start(options: dict[str, Any]) -> Any:
     from vllm import LLM
     from vllm.platforms import current_platform
 
-    # vLLM would take bfloat16, which is four times slower on a processor without instructions for it.
-    if current_platform.is_cpu() and options["dtype"] == "auto" and not torch.cpu._is_avx512_bf16_supported():
-        options["dtype"] = "float32"
+    if current_platform.is_cpu():
+        # Compiling for the CPU takes minutes, and a C++ compiler.
+        options.setdefault("enforce_eager", True)
+        # Each worker would claim nine tenths of main memory.
+        workers = options["tensor_parallel_size"] * options["pipeline_parallel_size"]
+        options.setdefault("gpu_memory_utilization", 0.5 / workers)
+        # vLLM would take bfloat16, which is four times slower on a processor without instructions for it.
+        native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+        if options["dtype"] == "auto" and not native:
+            options["dtype"] = "float32"
     return LLM(**options)
 
 

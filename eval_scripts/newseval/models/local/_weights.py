@@ -56,11 +56,27 @@ def main_memory() -> float:
     return min(limits)
 
 
-def _check_fit(checkpoint: Checkpoint, dtype: str, stored: str | None) -> None:
+def _placement(checkpoint: Checkpoint, engine: Engine) -> tuple[str, str]:
+    device, stored = _device(), checkpoint.setting("dtype", "torch_dtype")
+    return device, _dtype(device, stored) if engine.dtype == "auto" else engine.dtype
+
+
+def check_fit(checkpoint: Checkpoint, engine: Engine) -> None:
     """Linux kills a process that outgrows main memory, which leaves no chance to explain."""
+    device, dtype = _placement(checkpoint, engine)
     width = {"float16": 2, "bfloat16": 2}
-    needed = checkpoint.weight_bytes() * width.get(dtype, 4) / width.get(stored or "", 4)
-    if needed > (memory := main_memory()):
+    needed = (
+        checkpoint.weight_bytes()
+        * width.get(dtype, 4)
+        / width.get(checkpoint.setting("dtype", "torch_dtype"), 4)
+    )
+    memory = main_memory()
+    if device == "cuda":
+        require("accelerate")
+        memory += sum(
+            torch.cuda.get_device_properties(n).total_memory for n in range(torch.cuda.device_count())
+        )
+    if needed > memory:
         halved = "; --dtype bfloat16 halves that" if dtype == "float32" else ""
         detail = (
             f"this machine has {memory / 1e9:.0f} GB, and the weights take {needed / 1e9:.0f} GB in {dtype}"
@@ -68,14 +84,9 @@ def _check_fit(checkpoint: Checkpoint, dtype: str, stored: str | None) -> None:
         raise too_big(checkpoint.base.name, detail + halved)
 
 
-def load_network(checkpoint: Checkpoint, engine: Engine, dtype: str | None, vocabulary_size: int) -> Any:
-    name, device = checkpoint.base.name, _device()
-    stored = checkpoint.setting("dtype", "torch_dtype")
-    dtype = dtype or _dtype(device, stored)
-    if device == "cuda":
-        require("accelerate")
-    else:
-        _check_fit(checkpoint, dtype, stored)
+def load_network(checkpoint: Checkpoint, engine: Engine, vocabulary_size: int) -> Any:
+    name = checkpoint.base.name
+    device, dtype = _placement(checkpoint, engine)
     notice(f"Loading {checkpoint.sources[0].name} with transformers ({device}, {dtype})")
     network, report = AutoModelForCausalLM.from_pretrained(
         checkpoint.base.folder,

@@ -1,0 +1,112 @@
+"""The local back ends through the real scripts: resuming, Ctrl-C, adapters and a local judge."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from collections import Counter
+
+import psutil
+import pytest
+
+from local import tiny
+from newseval.models.local import vllm_usable
+from support import SMALL_MODEL, command, read_json, read_lines, run, write_json
+
+VLLM = ["--vllm", "--vllm_args", json.dumps({"enforce_eager": True})]
+HEADLINES = {
+    "xinhua_subject": "JWP-SAQS",
+    "xinhua_object": "JWP-MCQs",
+    "safe_subject": "SA-SAQS",
+    "safe_object": "SA-MCQs",
+}
+ITEMS = 24
+
+needs_vllm = pytest.mark.skipif(not vllm_usable(), reason="vLLM is not installed, or has no device")
+on_both = pytest.mark.parametrize(
+    "engine",
+    [
+        pytest.param([], id="transformers", marks=pytest.mark.model),
+        pytest.param(VLLM, id="vllm", marks=[pytest.mark.vllm, needs_vllm]),
+    ],
+)
+
+
+def flags(root, model, *others):
+    items = [
+        {"type": "通用主观题", "task": "标题", "instruction": f"Story {n}", "input": "Rain."}
+        for n in range(ITEMS)
+    ]
+    data = write_json(root / "items.json", items)
+    return ["--root", root, "--model_path", model, "--run_name", "run", "--data_path", data, *others]
+
+
+def answers(root):
+    return [item["output"] for item in read_json(root / "output/run/run_output.json")["xinhua_subject"]]
+
+
+def journalled(root):
+    path = root / "output/run/newsbench_journal.jsonl"
+    lines = path.read_bytes().split(b"\n")[1:-1] if path.exists() else []
+    return [json.loads(line)["key"] for line in lines]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@on_both
+def test_killed_and_then_interrupted_a_run_resumes_and_leaves_no_worker(engine, llama, tmp_path):
+    # Two at a time, so that results come one after another and the run can be caught halfway.
+    words = flags(tmp_path, llama, "--max_num_seqs", 2, "--max_new_tokens", 150, *engine)
+    for ending, code in ((signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)):
+        before = len(journalled(tmp_path))
+        with subprocess.Popen(
+            command("model_infer.py", *words), stderr=subprocess.PIPE, text=True, start_new_session=True
+        ) as script:
+            wait_for(lambda: len(journalled(tmp_path)) > before or script.poll() is not None)  # noqa: B023
+            workers = tiny.workers(psutil.Process(script.pid))
+            assert bool(workers) == bool(engine)
+            # A terminal signals the whole group.
+            os.killpg(script.pid, ending)
+            assert "Traceback" not in script.communicate()[1]
+        assert script.returncode == code
+        if ending == signal.SIGKILL:
+            wait_for(lambda: not tiny.alive(workers))  # noqa: B023
+        assert not tiny.alive(workers)
+        assert before < len(journalled(tmp_path)) < ITEMS
+
+    left = ITEMS - len(journalled(tmp_path))
+    assert f"{left} requests" in run("model_infer.py", *words).stderr
+    assert list(Counter(journalled(tmp_path)).values()) == [1] * ITEMS
+    assert len(answers(tmp_path)) == ITEMS
+    assert "Loading" not in run("model_infer.py", *words).stderr
+
+
+@on_both
+def test_an_adapter_changes_the_answers_and_retraining_it_is_noticed(engine, llama, tmp_path):
+    seen = []
+    for seed, rank in ((None, None), (1, 4), (2, 24)):
+        model = tiny.train_adapter(tmp_path / "adapter", llama, seed, rank) if seed else llama
+        run("model_infer.py", *flags(tmp_path, model, "--max_new_tokens", 8, "--temperature", 0, *engine))
+        assert answers(tmp_path) not in seen
+        seen.append(answers(tmp_path))
+    assert len(journalled(tmp_path)) == 3 * ITEMS
+
+
+@pytest.mark.vllm
+@needs_vllm
+def test_official_items_are_answered_and_judged_on_vllm_in_one_command(shared, tmp_path):
+    data = shared / "data/newsbench/news_sorted.json"
+    words = ["--root", tmp_path, "--model_path", SMALL_MODEL, "--run_name", "run", "--judge", SMALL_MODEL]
+    done = run("run_all.py", *words, "--data_path", data, "--limit", 4, "--max_new_tokens", 64, *VLLM)
+    assert done.stderr.count("with vLLM") == 2
+    score = read_json(tmp_path / "output/run/run_score.json")
+    assert all(score[part][headline] is not None for part, headline in HEADLINES.items())
+    verdicts = [line for path in tmp_path.glob("output/run/*_success.json") for line in read_lines(path)]
+    assert len(verdicts) == 5
+    assert {verdict["answer"] for verdict in verdicts} <= set("0123")

@@ -1,0 +1,45 @@
+"""What bench_local.py compares with: the libraries, used plainly, in a process of their own.
+
+python bench_local_baseline.py ORDER.json REPLIES.json
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+
+def one_at_a_time(order):
+    """The loop of the original scripts, but in float32, which is the faster type on a CPU."""
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    on_gpu = torch.cuda.is_available()
+    tokenizer = AutoTokenizer.from_pretrained(order["model"])
+    options = {"device_map": "auto"} if on_gpu else {"dtype": torch.float32}
+    model = AutoModelForCausalLM.from_pretrained(order["model"], **options)
+    began, texts = time.perf_counter(), []
+    for prompt in order["prompts"]:
+        messages = [{"role": "user", "content": prompt}]
+        inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
+        output = model.generate(**inputs.to(model.device), max_new_tokens=order["cap"], do_sample=False)
+        texts.append(tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True))
+    return texts, time.perf_counter() - began
+
+
+def bare_vllm(order):
+    from vllm import LLM, SamplingParams
+
+    llm = LLM(order["model"], **order["vllm"])
+    began = time.perf_counter()
+    chats = [[{"role": "user", "content": prompt}] for prompt in order["prompts"]]
+    rendered = llm.get_tokenizer().apply_chat_template(chats, add_generation_prompt=True)["input_ids"]
+    settings = SamplingParams(temperature=0, max_tokens=order["cap"])
+    outputs = llm.generate([{"prompt_token_ids": ids} for ids in rendered], settings, use_tqdm=False)
+    return [output.outputs[0].text for output in outputs], time.perf_counter() - began
+
+
+if __name__ == "__main__":
+    order = json.loads(Path(sys.argv[1]).read_bytes())
+    texts, seconds = bare_vllm(order) if order["vllm"] else one_at_a_time(order)
+    Path(sys.argv[2]).write_text(json.dumps({"texts": texts, "seconds": seconds}))
