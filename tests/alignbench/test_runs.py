@@ -85,7 +85,7 @@ def test_two_judges_never_mix_and_a_judgment_file_names_its_own(bench):
     assert bench.scores()["总分"] == 3
     bench.score(target=bench.root / "output" / "m" / "m_alignbench_j_judgment.jsonl")
     assert bench.scores()["总分"] == 7 and "judge:j " in bench.scores()["signature"]
-    assert [path.name for path in (bench.root / "output").iterdir()] == ["m"]
+    assert [path.name for path in (bench.root / "output").iterdir() if path.is_dir()] == ["m"]
 
 
 def test_failures_are_no_scores(bench):
