@@ -265,6 +265,7 @@ def test_all_faults_are_named_by_file_and_row_before_any_call(rate, judge, sampl
     [
         (["-i", "nowhere"], "does not exist"),
         (["-i", "."], "holds no sample file"),
+        (["-o", __file__], "is a file"),
         (["-c", "maybe"], "neither on"),
         (["-n", "0"], "at least 1"),
         (["--aspect", "Tone"], "goes with --run"),

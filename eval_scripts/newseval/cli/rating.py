@@ -33,6 +33,8 @@ def rate_files(args: Namespace, settings: Settings) -> int:
     files = samples.load(args.test_dir or samples.default_folder(settings), args.correlation)
     judge, step = _judge(args, settings)
     folder = args.output_dir or Run.named(settings.output, folder_name(judge), "themis").folder / "themis"
+    if folder.is_file():
+        raise UserError(f"{folder} is a file. Name a folder as --output_dir.")
     run = Run(folder.absolute(), "", "themis")
     store.sources(run)  # A damaged manifest is found before anything is paid for.
     batches = _file_batches(files, args.limit)
@@ -110,7 +112,7 @@ def _find(args: Namespace, settings: Settings) -> list[list[tuple[Benchmark, Run
         except UserError as error:
             errors.append(str(error))
     if not found:
-        raise UserError(errors[0])
+        raise UserError("\n".join(errors))
     return [*found.values()]
 
 
