@@ -58,7 +58,7 @@ def _change(change: Change, say: Wording) -> str:
         facts.append(f"{say.gap(gap.value, scale)} ({say.span(gap.low, gap.high, scale)})")
         facts.append(say(f"lost.{say.fault(change.score.headline)}", n=len(each.changed(-1))))
     return say.sentences(
-        [f"{change.score.name}: {say('comma').join(facts)}{say('stop')}", say.change(change)]
+        [f"{change.score.name}: {' · '.join(facts)}{say('stop')}", say.change(change)]
     )
 
 
