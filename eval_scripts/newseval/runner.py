@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import json
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import islice
 from threading import Event
 from typing import Any, TypeVar
 
-from tqdm import tqdm
-
-from .errors import UserError
+from .errors import Unfinished, UserError
 from .journal import Journal, Source
 from .models import candidates, canonical_name
 from .models.base import Model, ModelSpec, ModelUnavailable, Request, Result
 from .notices import count, notice, notice_once
+from .progress import Progress
 from .settings import Settings
 from .spend import Budget, Usage
 
@@ -51,6 +50,8 @@ class Runner:
         if self._pinned:
             self._choices = pinned
         self._prefixes: dict[tuple[Any, ...], str] = {}
+        self._known_keys: dict[tuple[str, Request], str] = {}
+        self._stale: list[str] = []
         self._renewed: set[str] = set()
         self.received = 0
         """How many results this runner has journalled."""
@@ -110,6 +111,12 @@ class Runner:
         return self._with_fallback(lambda: [self._key(request) for request in requests])
 
     def _key(self, request: Request) -> str:
+        known = (self.model.id, request)
+        if (key := self._known_keys.get(known)) is None:
+            key = self._known_keys[known] = self._hash(request)
+        return key
+
+    def _hash(self, request: Request) -> str:
         """Stored journals depend on exactly what goes into this hash."""
         kind = (self.model.id, request.sampling, request.allowed, request.raw)
         if kind not in self._prefixes:
@@ -149,44 +156,62 @@ class Runner:
             self._collect(pending, doing)
 
     def _collect(self, pending: dict[str, Request], doing: str) -> None:
-        model, budget = self.model, self._policy.budget
-        source = Source(self._name, model.id, model.endpoint)
-        keys, requests = list(pending), list(pending.values())
-        usage, stop = Usage(model), Event()
-        failures: list[Result] = []
-        stale = keys if self._policy.fresh else []
-        progress = tqdm(total=len(keys), desc=doing, unit="call", disable=not sys.stderr.isatty())
-        if not budget.allows(model, 0):
-            stop.set()
-        try:
-            with progress, closing(model.generate(requests, stop)) as results:
-                for index, result in results:
-                    key = keys[index]
-                    if result.outcome == "failed":
-                        failures.append(result)
-                    else:
-                        # Not before a first success, so that --fresh with a bad key hides nothing.
-                        self._journal.supersede(stale)
-                        self._renewed.update(stale)
-                        stale, self._pinned = [], True
-                    if not (stale and key in self._journal.entries):
-                        self._journal.add(key, source, result)
-                        self.received += 1
-                    budget.pay(model, usage.add(requests[index], result))
-                    cost = usage.cost or 0.0
-                    under_way = min(self._spec.workers, len(keys) - usage.calls)
-                    if not budget.allows(model, under_way * cost / usage.calls):
-                        stop.set()
-                    spent = f", {cost:.2f} {model.price.currency}" if model.price else ""
-                    progress.set_postfix_str(f"{len(failures)} failed{spent}", refresh=False)
-                    progress.update()
-        finally:
-            if usage.calls:
-                notice(f"{doing}: used {usage}.")
-        if failures:
+        """Without a budget this is one round. With one, each round starts what it still covers."""
+        budget, left = self._policy.budget, dict(pending)
+        self._stale = list(pending) if self._policy.fresh else []
+        with closing(Progress(doing, len(pending), self.model)) as progress:
+            while size := budget.covers(self.model, left.values()):
+                before = len(left)
+                try:
+                    self._round(list(islice(left, size)), left, progress)
+                except UserError as error:
+                    if type(error) is UserError and before < len(pending):
+                        raise Unfinished(str(error)) from None
+                    raise
+                if len(left) == before:
+                    break
+        if progress.failed:
             notice(
-                f"{count(len(failures), 'request')} failed (the first: {failures[0].cause}). "
+                f"{count(progress.failed, 'request')} failed (the first: {progress.first_cause}). "
                 "Run the same command again to ask for those alone."
             )
-        if left := len(keys) - usage.calls:
-            notice(f"Stopped at --max_cost {budget.limit:g} with {left:,} left to ask. Run again to go on.")
+        if left and budget.limit is not None:
+            notice(
+                f"Stopped at --max_cost {budget.limit:g} with {len(left):,} left to ask. Run again to go on."
+            )
+
+    def _round(self, keys: list[str], left: dict[str, Request], progress: Progress) -> None:
+        model, budget = self.model, self._policy.budget
+        source = Source(self._name, model.id, model.endpoint)
+        requests, stop = [left[key] for key in keys], Event()
+        left_at_the_end = len(left) - len(keys)
+
+        def take(index: int, result: Result) -> None:
+            self._record(keys[index], source, result)
+            del left[keys[index]]
+            budget.pay(model, requests[index], progress.add(requests[index], result))
+            # A worker may have one request in flight and one result on its way here.
+            under_way = min(2 * self._spec.workers, len(left) - left_at_the_end)
+            if not budget.allows(model, under_way * progress.mean_cost):
+                stop.set()
+
+        with closing(model.generate(requests, stop)) as results:
+            try:
+                for finished in results:
+                    take(*finished)
+            except KeyboardInterrupt as interrupt:
+                # Where Ctrl-C struck here and not in the model, that may still hold finished results.
+                take(*results.throw(interrupt))
+                for finished in results:
+                    take(*finished)
+                raise
+
+    def _record(self, key: str, source: Source, result: Result) -> None:
+        if result.outcome != "failed":
+            # Not before a first success, so that --fresh with a bad key hides nothing.
+            self._journal.supersede(self._stale)
+            self._renewed.update(self._stale)
+            self._stale, self._pinned = [], True
+        if not (self._stale and key in self._journal.entries):
+            self._journal.add(key, source, result)
+            self.received += 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,6 +79,8 @@ class Budget:
     def __init__(self, limit: float | None = None) -> None:
         self.limit = limit
         self._spent: dict[str, float] = defaultdict(float)
+        self._paid: dict[str, tuple[float, float]] = {}
+        """By model id, what its calls have cost, and what they were estimated to."""
 
     def check(self, model: Model) -> None:
         if self.limit is not None and not model.local and model.price is None:
@@ -86,9 +89,28 @@ class Budget:
                 "Add it to config/eval_config.json (see docs/providers.md), or use --limit."
             )
 
-    def pay(self, model: Model, amount: float) -> None:
-        if model.price:
-            self._spent[model.price.currency] += amount
+    def covers(self, model: Model, requests: Collection[Request]) -> int:
+        """How many of these requests, from the first, what is left should pay for."""
+        if self.limit is None or model.price is None:
+            return len(requests)
+        if model.id not in self._paid:
+            # An estimate can be far out, so one call goes ahead to show what a call really costs.
+            return min(len(requests), 1) if self.allows(model, 0) else 0
+        real, estimated = self._paid[model.id]
+        correction = real / estimated if estimated else 1.0
+        usage = Usage(model)
+        for request in requests:
+            usage.add(request)
+            if not self.allows(model, (usage.cost or 0.0) * correction):
+                return usage.calls - 1
+        return usage.calls
+
+    def pay(self, model: Model, request: Request, amount: float) -> None:
+        if self.limit is None or model.price is None:
+            return
+        self._spent[model.price.currency] += amount
+        real, estimated = self._paid.get(model.id, (0.0, 0.0))
+        self._paid[model.id] = (real + amount, estimated + (Usage(model).add(request) if amount else 0.0))
 
     def allows(self, model: Model, amount: float) -> bool:
         if self.limit is None or model.price is None:

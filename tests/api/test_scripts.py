@@ -205,14 +205,29 @@ def test_dry_runs_need_no_key_and_count_what_is_left(job, server, monkeypatch):
     assert len(server.calls) == 4
 
 
-def test_max_cost_stops_near_the_budget_and_the_next_run_goes_on(job, api, server):
+@pytest.mark.parametrize("workers", [1, 64])
+def test_max_cost_stops_at_the_budget_and_the_next_run_goes_on(job, api, server, workers):
     # The server reports 10 tokens in and 2 out, so that each call costs 1.
     api.configure(prices={"deepseek-flash": {"input": 100_000, "output": 0}})
-    stopped = job.items(100).answer("--max_cost", 30, "--workers", 4, code=1)
-    assert 22 <= len(server.calls) <= 31
+    job.items(100).answer("--max_cost", 0, code=1)
+    assert not server.calls
+    stopped = job.answer("--max_cost", 30.5, "--workers", workers, code=1)
+    assert len(server.calls) == 30
     assert "--max_cost" in stopped.stderr and f"{len(server.calls)}.0000 USD" in stopped.stderr
     job.answer()
     assert len(server.calls) == 100 and job.outputs() == answers(100)
+
+
+def test_max_cost_holds_when_calls_grow_dearer(job, api, server):
+    def reply(call):
+        answer = completion(own_answer(call))
+        answer.body["usage"]["prompt_tokens"] = 1 if call in server.calls[:5] else 10
+        return answer
+
+    server.reply = reply
+    api.configure(prices={"deepseek-flash": {"input": 100_000, "output": 0}})
+    job.items(300).answer("--max_cost", 60, "--workers", 4, code=1)
+    assert 58 <= 0.5 + len(server.calls) - 5 <= 61
 
 
 def test_max_cost_needs_a_price(job, server):
