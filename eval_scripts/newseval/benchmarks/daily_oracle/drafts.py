@@ -8,7 +8,7 @@ from datetime import date
 from pathlib import Path
 from typing import Literal, get_args
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import InstanceOf, TypeAdapter
 
 from ... import files
 from ...errors import UserError
@@ -34,7 +34,7 @@ class Question:
 class Draft:
     """`status` is `unfinished` while running again could take it further, and `dropped` once it cannot."""
 
-    article: Article
+    article: InstanceOf[Article]
     selection: Selection
     status: Literal["unfinished", "dropped", "done"] = "unfinished"
     problem: str = ""
@@ -60,7 +60,7 @@ def write_drafts(folder: Path, drafts: Iterable[Draft]) -> list[Path]:
 
 def read_drafts(folder: Path, start: date = date.min, end: date = date.max) -> list[Draft]:
     """The drafts of those days from `start` to `end` that have any, oldest first."""
-    adapter, drafts = TypeAdapter(list[Draft]), []
+    adapter, drafts = TypeAdapter(Draft), []
     names = {day_file(folder, start, selection).name for selection in get_args(Selection)}
     for path in sorted(folder.glob("????-??-??/questions_*.json")):
         if path.name not in names or not start.isoformat() <= path.parent.name <= end.isoformat():
@@ -69,8 +69,10 @@ def read_drafts(folder: Path, start: date = date.min, end: date = date.max) -> l
         try:
             if saved["format_version"] > FORMAT_VERSION:
                 raise UserError(f"{path} was written by a later newseval. Upgrade to open it.")
-            drafts += adapter.validate_python(saved["articles"])
-        except (ValidationError, KeyError, TypeError):
+            for row in saved["articles"]:
+                article = Article(**row["article"] | {"date": date.fromisoformat(row["article"]["date"])})
+                drafts.append(adapter.validate_python(row | {"article": article}))
+        except (ValueError, KeyError, TypeError):
             raise UserError(
                 f"{path} is damaged. Remove it and run `{command('oracle')} generate` for that day again; "
                 "the journal restores it unpaid."
