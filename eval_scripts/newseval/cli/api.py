@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
@@ -22,6 +24,10 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, settings: Settings) -> int:
+    # Nearly all that this command makes lives to its end, so sweeping it, above all at exit, is lost time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
     from .answering import answer
     from .choices import default_model, model_spec
 

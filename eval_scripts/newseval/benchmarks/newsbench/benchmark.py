@@ -92,8 +92,10 @@ class NewsBench(Benchmark):
         return prompts_name(self.settings, keys)
 
     def _template_kind(self, part: str, local: bool) -> str:
+        if not local:
+            return "default"
         kinds = {label(kind): kind for kind in self.settings.get("prompt_template", part) or ()}
-        return kinds.get(label(self.options.model_type), "default") if local else "default"
+        return kinds.get(label(self.options.model_type), "default")
 
     def _rotated_choices(self, item: Item) -> list[str]:
         moved = [rotate(field(item, "choices"), key_of(item) or "", shift) for shift in (1, 2, 3)]
