@@ -7,6 +7,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,7 +30,8 @@ _COLUMNS: dict[str, list[str]] = {name: [] for name in (*FIELDS, "human_rating")
     "sys_id": ["system_id"],
     "seg_id": ["segment_id"],
 }
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx")
+_TABLES = (".csv", ".tsv", ".xlsx")
+_SUFFIXES = (".json", ".jsonl", ".ndjson", *_TABLES)
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,9 @@ def _sample_files(top: Path) -> Iterator[Path]:
 
 
 def _read(path: Path, correlation: bool) -> list[Sample]:
-    rows, faults = read_rows(path, _COLUMNS), Faults(path)
+    # A table lacks a whole column; in JSON it is a record that lacks a field, and is named.
+    required = _REQUIRED if path.suffix.lower() in _TABLES else ()
+    rows, faults = read_rows(path, _COLUMNS, required=required), Faults(path)
     if not any(name in row.values for row in rows for name in FIELDS):
         raise UserError(
             f"{path} holds no Themis samples, which have the fields {', '.join(_REQUIRED)}. "
@@ -136,9 +140,10 @@ def _read(path: Path, correlation: bool) -> list[Sample]:
                 if not value:
                     faults.add(row.place, f"{name} is missing, though other rows have one. Add it.")
     faults.raise_if_any()
-    if blank := [
-        row.place for row, each in zip(rows, samples, strict=True) if not each.fields["target"].strip()
-    ]:
+    blank = [row.place for row, each in zip(rows, samples, strict=True) if not each.fields["target"].strip()]
+    if len(blank) == len(rows) > 1:
+        raise UserError(f"{path}: target is empty in every row. Put the texts to rate there.")
+    if blank:
         notice(f"{path}: {count(len(blank), 'empty target')} (the first: {blank[0]}), rated like any other.")
     return samples
 
@@ -164,5 +169,9 @@ def _sample(row: Row, faults: Faults, correlation: bool) -> Sample:
             faults.add(row.place, "human_rating is missing. Add it, or pass --correlation False.")
     except ValueError as error:
         faults.add(row.place, f"human_rating {error}.")
-    system, segment = (text(values.get(name)).strip() for name in ("sys_id", "seg_id"))
-    return Sample(fields, human, system, segment)
+    return Sample(fields, human, _group(values.get("sys_id")), _group(values.get("seg_id")))
+
+
+def _group(value: object) -> str:
+    """Less lenient than other labels, since segment 1-11 is not segment 11-1."""
+    return unicodedata.normalize("NFKC", text(value)).casefold().strip()
