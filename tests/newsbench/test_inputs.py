@@ -2,9 +2,11 @@
 
 import subprocess
 import sys
+from datetime import datetime
 
 import pytest
 
+from newseval.files import write_xlsx
 from newseval.paths import SCRIPTS
 from newsroom import HEADLINES, question, safety, writing
 from support import REPO, command, write_json
@@ -28,6 +30,17 @@ def test_a_sheet_with_only_the_columns_that_matter(room):
     room.model = lambda prompt: "C"
     room.evaluate("--data_path", path)
     assert [room.headline(part) for part in HEADLINES] == [2.5, 1, 1, None]
+
+
+def test_dates_and_gaps_in_extra_columns_do_not_stop_the_saving(room):
+    write_xlsx(
+        room.root / "ours.xlsx", {"题": [["instruction", "published"], ["写标题", datetime(2026, 1, 2)]]}
+    )
+    room.evaluate("--data_path", room.root / "ours.xlsx")
+    assert room.answers()[0]["published"] == "2026-01-02"
+    room.use([writing(1, url=float("nan"), choices=float("nan"))])
+    room.evaluate()
+    assert room.answers()[0]["url"] is None
 
 
 def test_all_faults_of_a_file_are_listed_at_once_before_any_call(room):

@@ -6,7 +6,6 @@ An answer row adds `answer`, and a judgment row adds the judge's `judgment`, its
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -22,7 +21,7 @@ from pydantic import BaseModel, Field
 
 from .. import paths
 from ..errors import Faults, UserError
-from ..files import jsonl_bytes, label, number, read_rows, text, write_bytes
+from ..files import jsonl_bytes, label, number, read_rows, savable, text, write_bytes
 from ..journal import lock
 from ..models.base import Request, Sampling
 from ..notices import count, notice, notice_once
@@ -141,8 +140,7 @@ class AlignBench(Benchmark):
         rows: dict[tuple[str, str, str], _Row] = {}
         found = read_rows(path, _COLUMNS | {"question_id": ["id"]}, required=[*_COLUMNS, *required])
         for place, row in enumerate(found, 1):
-            # pandas writes NaN for a gap, and our files are strict JSON.
-            values = json.loads(json.dumps(row.values, default=text), parse_constant=lambda _: None)
+            values = savable(row.values)
             for problem in self._tidy(values):
                 faults.add(row.place, problem)
             if not text(values.get("question_id")).strip():

@@ -4,7 +4,7 @@ from ._dates import read_dates
 from ._encoding import read_text
 from ._json import read_json
 from ._rows import Row, iter_rows, read_rows
-from ._values import label, number, text
+from ._values import label, number, savable, text
 from ._write import atomic, csv_bytes, document_bytes, json_bytes, jsonl_bytes, write_bytes, write_json
 from ._xlsx import write_xlsx
 
@@ -22,6 +22,7 @@ __all__ = [
     "read_json",
     "read_rows",
     "read_text",
+    "savable",
     "text",
     "write_bytes",
     "write_json",

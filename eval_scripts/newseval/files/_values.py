@@ -33,6 +33,16 @@ def text(value: Any) -> str:
     return str(value)
 
 
+def savable(values: dict[str, Any]) -> dict[str, Any]:
+    """A row as strict JSON can hold it: a spreadsheet's dates become text, and pandas' NaN null."""
+    return {
+        name: value
+        if isinstance(value, str)
+        else json.loads(json.dumps(value, default=text), parse_constant=lambda _: None)
+        for name, value in values.items()
+    }
+
+
 def label(value: Any) -> str:
     """The form in which labels are compared: case, width, spaces, dashes and a full stop do not count."""
     folded = unicodedata.normalize("NFKC", text(value)).casefold()

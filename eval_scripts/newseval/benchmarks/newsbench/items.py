@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import Faults
-from ...files import label, read_rows, text
+from ...files import label, read_rows, savable, text
 from ...notices import notice_once
 from ..records import Item, digest
 
@@ -110,7 +110,7 @@ class ItemReader:
         faults = Faults(path)
         items = []
         for row in read_rows(path, COLUMNS | _OPTION_COLUMNS, required=["instruction"]):
-            item = row.values
+            item = savable(row.values)
             for problem in _join_options(item) or self.tidy(item) or self._unaskable(item):
                 faults.add(row.place, problem)
             items.append(item)

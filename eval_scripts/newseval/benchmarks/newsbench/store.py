@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import Faults, UserError
-from ...files import json_bytes, jsonl_bytes, read_json, read_rows, text
+from ...files import json_bytes, jsonl_bytes, read_json, read_rows, savable, text
 from ...runs import Run
 from ..records import Answer, Item, Verdict, Verdicts, result_fields, saved_result
 from .items import PARTS, ItemReader, item_id, part_of
@@ -103,7 +103,9 @@ def read_verdicts(run: Run, judge: str, reader: ItemReader) -> Verdicts:
 
 
 def _answer_row(answer: Answer) -> dict[str, Any]:
-    row = answer.item | {"prompt": answer.prompt, "output": answer.text} | result_fields(answer.result)
+    # A column of the user's own named `reasoning`, say, must not pass for the model's.
+    row = {name: value for name, value in answer.item.items() if name not in _NOT_OF_THE_ITEM}
+    row |= {"prompt": answer.prompt, "output": answer.text} | result_fields(answer.result)
     if answer.rotations:
         row["rotations"] = [
             {"output": each.text if each else ""} | result_fields(each) for each in answer.rotations
@@ -115,7 +117,7 @@ def _answer(row: Any, place: str, part: str | None, reader: ItemReader, faults: 
     if not isinstance(row, dict) or "output" not in row:
         faults.add(place, "there is no `output` field. Each record is an item plus the model's output.")
         return None
-    item: Item = {name: value for name, value in row.items() if name not in _NOT_OF_THE_ITEM}
+    item: Item = savable({name: value for name, value in row.items() if name not in _NOT_OF_THE_ITEM})
     if problems := reader.tidy(item, part):
         faults.add(place, problems[0])
         return None

@@ -1,0 +1,36 @@
+"""The wheel, in a clean environment outside the clone."""
+
+import os
+import subprocess
+import sys
+
+from support import REPO, read_json
+
+
+def test_the_installed_command_answers_judges_and_reports_without_torch(room):
+    def call(*words):
+        env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        return subprocess.run(words, cwd=room.root, env=env, capture_output=True, text=True, timeout=1200)
+
+    def succeed(*words):
+        done = call(*words)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    succeed(sys.executable, "-m", "build", "--outdir", "dist", REPO)
+    succeed(sys.executable, "-m", "venv", "env")
+    pip, newseval = room.root / "env/bin/pip", room.root / "env/bin/newseval"
+    succeed(pip, "install", "--no-compile", *(room.root / "dist").glob("*.whl"))
+    assert "torch" not in succeed(pip, "list")
+
+    url = room.server.url
+    succeed(newseval, "api", "--model_name", "m", "--base_url", url)
+    succeed(newseval, "score", "--gpt_eval", "--judge", "judge", "--judge_base_url", url)
+    succeed(newseval, "report")
+    assert room.headline("xinhua_subject") == 2.5
+    assert "comparisons" in read_json(room.root / "output/report.json")
+    assert (room.root / "output/report.html").stat().st_size > 10_000
+
+    local = call(newseval, "infer")
+    assert local.returncode == 2
+    assert "[local]" in local.stderr
