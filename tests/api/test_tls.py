@@ -1,0 +1,54 @@
+"""Every vendor speaks HTTPS, where both the certificate check and the deadline work differently."""
+
+import shutil
+import ssl
+import subprocess
+
+import pytest
+
+import api_faults
+from newseval.errors import UserError
+from support import Server
+
+PROVIDERS = ["openai", "deepseek"]
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    if not shutil.which("openssl"):
+        pytest.skip("making a certificate needs openssl")
+    path = tmp_path_factory.mktemp("tls") / "certificate.pem"
+    words = (
+        "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run([*words.split(), "-out", path, "-keyout", f"{path}.key"], check=True, capture_output=True)
+    return path
+
+
+@pytest.fixture
+def secure(api, certificate, monkeypatch):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, f"{certificate}.key")
+    server = Server()
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    server.handle_error = lambda *_: None
+    for provider in PROVIDERS:
+        monkeypatch.setenv(f"{provider.upper()}_BASE_URL", server.url.replace("http:", "https:"))
+    with server:
+        yield server
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_trickle_is_cut_and_asked_again(api, secure, certificate, monkeypatch, provider):
+    for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):
+        monkeypatch.setenv(name, str(certificate))
+    secure.reply = lambda call: api_faults.trickle_body if len(secure.calls) == 1 else "a"
+    assert api.ask(provider, timeout=1)[0].text == "a"
+    assert len(secure.calls) == 2
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_an_untrusted_server_gets_no_key(api, secure, provider):
+    with pytest.raises(UserError, match=r"cannot be reached.*certificate"):
+        api.ask(provider)
+    assert not secure.calls
