@@ -198,6 +198,17 @@ def test_run_with_later_dates_pays_only_for_the_new_days(desk, chain):
     assert len(list(desk.root.glob("output/m/m_*.jsonl"))) == 6
 
 
+def test_run_finishes_a_day_that_the_feed_has_since_lost(desk, writer, chain):
+    writer.reply = lambda call: (
+        error(400) if '"reviews"' in call.prompt and "ferry" in call.prompt else writer.good(call)
+    )
+    desk.write("news.csv", news(1))
+    assert chain(1, 1, "--eval_setting closed-book", code=1) == (12, 8)
+    writer.reply = writer.good
+    desk.write("news.csv", news(2))
+    assert chain(1, 1, "--eval_setting closed-book") == (1, 4)
+
+
 def test_run_keeps_articles_past_the_cutoff_out_of_sight(desk, chain):
     desk.write("news.csv", news(1, 2, 3, 6))
     chain(3, 6, "--eval_setting open-book --cutoff_date 2024-03-03")

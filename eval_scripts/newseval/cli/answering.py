@@ -8,9 +8,15 @@ from ..benchmarks import open_benchmark
 from ..models.base import ModelSpec
 from ..notices import notice
 from ..paths import command
+from ..runs import Run
 from ..settings import Settings
 from ..steps.answer import Answering
 from . import choices
+
+
+def show_plan(step: Answering, run: Run, what: str) -> None:
+    usage, _ = step.plan()
+    print(f"{run.name}: answering {what} with {usage.model.id} needs {usage}.")
 
 
 def answer(args: Namespace, settings: Settings, spec: ModelSpec, name: str) -> int:
@@ -18,8 +24,7 @@ def answer(args: Namespace, settings: Settings, spec: ModelSpec, name: str) -> i
     run = choices.run_of(args, settings, name, benchmark.name)
     step = Answering(benchmark, spec, run, choices.policy(args))
     if args.dry_run:
-        usage, _ = step.plan()
-        print(f"{run.name}: answering {benchmark.title} with {usage.model.id} needs {usage}.")
+        show_plan(step, run, benchmark.title)
         return 0
     finished = step.run()
     for path in step.paths:

@@ -24,6 +24,7 @@ from ..spend import Usage
 from ..steps.answer import Answering
 from ..steps.score import score
 from . import choices
+from .answering import show_plan
 from .flags import ORACLE_SETTINGS
 from .tables import show_scores
 
@@ -42,14 +43,14 @@ def _generate(args: Namespace, settings: Settings) -> int:
         raise UserError(f"{args.input_path} has no article for questions on these days. Choose other dates.")
     usages, _ = generation.plan(drafts, check=not args.dry_run)
     if args.dry_run:
-        _show_plan(usages)
+        _show_usages(usages)
         return 0
     finished = generation.run(drafts)
     print(*write_drafts(args.output_path, drafts), sep="\n")
     return 0 if finished else 1
 
 
-def _show_plan(usages: dict[str, Usage]) -> None:
+def _show_usages(usages: dict[str, Usage]) -> None:
     for call, usage in usages.items():
         print(f"Generating ({call}) with {usage.model.id} needs {usage}.")
 
@@ -89,8 +90,7 @@ def _eval(args: Namespace, settings: Settings) -> int:
         raise UserError(f"--output_path {args.output_path} is a file. Name a folder for the predictions.")
     answering = Answering(benchmark, spec, run, choices.policy(args))
     if args.dry_run:
-        usage, _ = answering.plan()
-        print(f"{run.name}: answering {benchmark.title} with {usage.model.id} needs {usage}.")
+        show_plan(answering, run, benchmark.title)
         return 0
     finished = answering.run()
     exported = benchmark.export(run, answering.paths, args.output_path) if args.output_path else []
@@ -124,8 +124,7 @@ def _run(args: Namespace, settings: Settings) -> int:
             benchmark = DailyOracle(settings, replace(options, eval_setting=setting), paths)
             answering = Answering(benchmark, spec, run, policy)
             if args.dry_run:
-                usage, _ = answering.plan()
-                print(f"{run.name}: answering {setting} with {usage.model.id} needs {usage}.")
+                show_plan(answering, run, setting)
             else:
                 finished &= answering.run()
     if args.dry_run:
@@ -145,33 +144,25 @@ def _new_days(
 ) -> tuple[list[Draft], bool]:
     """Generate for the days that are not done. Gives the drafts of all days, and whether none is left."""
     saved, days = read_drafts(folder), days_from(args.start_date, args.end_date)
-    done = {(draft.article.date, draft.selection) for draft in saved if not args.fresh}
-    done -= {(draft.article.date, draft.selection) for draft in saved if draft.status == "unfinished"}
-    wanted = {how: [day for day in days if (day, how) not in done] for how in args.article_selection}
-    if skipped := len(set(days).difference(*wanted.values())):
-        notice(f"{folder} has the questions of {skipped:,} of these {count(len(days), 'day')} already.")
+    begun = set() if args.fresh else {draft.day for draft in saved}
+    asked = {(day, how) for day in days for how in args.article_selection}
+    waiting = {draft.day for draft in saved if draft.status == "unfinished"} & begun & asked
+    if done := {day for day, _ in (begun & asked) - waiting}:
+        notice(f"{folder} has the questions of {len(done):,} of these {count(len(days), 'day')} already.")
+    wanted = {how: [day for day in days if (day, how) not in begun] for how in args.article_selection}
     drafts = choose_articles(
         settings, args.input_path, folder, wanted, seed=args.seed or 0, date_order=args.date_order
     )
+    # A day that was begun goes on with its articles, which the feed may have lost since.
+    drafts += [Draft(draft.article, draft.selection) for draft in saved if draft.day in waiting]
 
-    specs = {}
-    for call, name in default_models(settings).items():
-        spec = choices.model_spec(args, args.generator or name)
-        # Thinking and --base_model belong to the model under test.
-        specs[call] = replace(
-            spec,
-            base_url=args.generator_base_url or None,
-            api_key_env=args.generator_api_key_env or None,
-            thinking=False,
-            engine=replace(spec.engine, base_model=None),
-        )
-    generation, finished = Generation(settings, specs, folder, policy), True
+    generation, finished = Generation(settings, _generators(args, settings), folder, policy), True
     if drafts and not args.dry_run:
         forecaster.check()
     try:
         usages, expected = generation.plan(drafts, check=not args.dry_run)
         if args.dry_run:
-            _show_plan(usages)
+            _show_usages(usages)
             drafts = expected
         elif drafts:
             finished = generation.run(drafts)
@@ -182,8 +173,23 @@ def _new_days(
         ) from None
     if not args.dry_run:
         write_drafts(folder, drafts)
-    renewed = {(draft.article.date, draft.selection) for draft in drafts}
-    return [each for each in saved if (each.article.date, each.selection) not in renewed] + drafts, finished
+    renewed = {draft.day for draft in drafts}
+    return [draft for draft in saved if draft.day not in renewed] + drafts, finished
+
+
+def _generators(args: Namespace, settings: Settings) -> dict[str, ModelSpec]:
+    """They share the engine's flags with the model under test, but not its endpoint, base or thinking."""
+    spec = choices.model_spec(args, "")
+    spec = replace(
+        spec,
+        base_url=args.generator_base_url or None,
+        api_key_env=args.generator_api_key_env or None,
+        thinking=False,
+        engine=replace(spec.engine, base_model=None),
+    )
+    return {
+        call: replace(spec, name=args.generator or name) for call, name in default_models(settings).items()
+    }
 
 
 STEPS = {"generate": _generate, "clean": _clean, "eval": _eval, "run": _run}

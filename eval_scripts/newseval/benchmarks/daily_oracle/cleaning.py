@@ -65,7 +65,7 @@ def clean(settings: Settings, drafts: Sequence[Draft], seed: int = 0) -> Cleaned
         "the same as an earlier question",
     )
     cleaned, seen = Cleaned({kind: [] for kind in _COLUMNS}, dict.fromkeys(rules, 0)), set()
-    for draft in sorted(drafts, key=lambda draft: (draft.article.date, draft.selection)):
+    for draft in sorted(drafts, key=lambda draft: draft.day):
         for each in draft.questions if draft.status == "done" else ():
             # A Chinese question that is full of Latin names must not pass for English, nor the reverse.
             limits = (languages.limits_for(draft.article.text), languages.limits_for(each.question))

@@ -43,6 +43,11 @@ class Draft:
     questions: list[Question] = field(default_factory=list)
     models: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def day(self) -> tuple[date, Selection]:
+        """The drafts that share this are made and saved together."""
+        return self.article.date, self.selection
+
 
 def day_file(folder: Path, day: date, selection: Selection) -> Path:
     return folder / day.isoformat() / f"questions_{selection}.json"
@@ -51,7 +56,7 @@ def day_file(folder: Path, day: date, selection: Selection) -> Path:
 def write_drafts(folder: Path, drafts: Iterable[Draft]) -> list[Path]:
     days: dict[Path, list[Draft]] = {}
     for draft in drafts:
-        days.setdefault(day_file(folder, draft.article.date, draft.selection), []).append(draft)
+        days.setdefault(day_file(folder, *draft.day), []).append(draft)
     for path, found in days.items():
         rows = [asdict(draft) | {"article": draft.article.row()} for draft in found]
         files.write_json(path, {"format_version": FORMAT_VERSION, "articles": rows})

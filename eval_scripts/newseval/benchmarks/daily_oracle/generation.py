@@ -75,7 +75,7 @@ def choose_articles(
         for selection, own in left.items():
             found = select_articles(settings, news, min(own), max(own), selection, seed=seed) if own else {}
             drafts += [Draft(each.article, selection) for day in found if day in own for each in found[day]]
-    return sorted(drafts, key=lambda draft: (draft.article.date, draft.selection))
+    return sorted(drafts, key=lambda draft: draft.day)
 
 
 def _chosen(path: Path, day: date) -> list[Article]:
