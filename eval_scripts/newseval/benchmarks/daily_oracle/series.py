@@ -52,7 +52,8 @@ class Series:
         name = Path(f"cutoff_{cutoff}" if cutoff else "no_cutoff", f"rag_{kind}_questions_{_SPAN}.jsonl")
         news = dict(_retrieved(self.folder / name))
         if due := [row for row in rows if self._is_due(row) and (self.fresh or question_id(row) not in news)]:
-            news.update(self._retrieve(due, cutoff or date.max))
+            # A cutoff at the last question's date hides nothing that its own date does not.
+            news.update(self._retrieve(due, cutoff or date.fromisoformat(due[-1]["date"])))
         with files.atomic(self.target / name) as temporary, temporary.open("wb") as file:
             for row in rows:
                 if question_id(row) in news:
