@@ -1,16 +1,17 @@
-"""The report on ten full runs: python tests/perf/bench_report.py [FOLDER TO KEEP THEM IN]
+"""The report on ten full runs: python tests/perf/bench_report.py [FOLDER [BENCHMARK ...]]
 
+It adds one benchmark at a time to the runs. With a folder, it keeps them, and can add the rest later.
 It needs the publishers' data in ../shared/data, and Chromium. The runs are made up: their scores are
 random, and their texts are real ones dealt out at random, so that they compress no better than real answers.
 """
 
 import csv
 import json
+import os
 import random
 import shutil
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
@@ -91,9 +92,9 @@ def daily_oracle(root, chance):
 
 
 def seconds(script, *args):
-    start = time.perf_counter()
+    start = sum(os.times()[2:4])
     run(script, *args)
-    return time.perf_counter() - start
+    return sum(os.times()[2:4]) - start
 
 
 def measure(root, benchmarks):
@@ -101,7 +102,7 @@ def measure(root, benchmarks):
     building = seconds("report.py", "--root", root, "--baseline", "model-1")
     path = root / "output/report.html"
     print(f"{', '.join(benchmarks)}: {path.stat().st_size / 1e6:.1f} MB")
-    print(f"  built in {building:.1f} s, {building / scoring:.2f} x scoring the same runs")
+    print(f"  built in {building:.1f} s of CPU, {building / scoring:.2f} x scoring the same runs")
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(path.as_uri())
@@ -120,14 +121,15 @@ def measure(root, benchmarks):
         print(f"  {page.inner_text('#count')}")
 
 
-def main(root):
-    chance, benchmarks = random.Random(0), []
-    for make in (newsbench, alignbench, daily_oracle):
-        make(root, chance)
-        benchmarks.append(make.__name__.replace("_", "-"))
-        measure(root, benchmarks)
+def main(root, *wanted):
+    makers = {"newsbench": newsbench, "alignbench": alignbench, "daily-oracle": daily_oracle}
+    for place, (name, make) in enumerate(makers.items(), 1):
+        if name in wanted or not wanted:
+            make(Path(root).absolute(), random.Random(place))
+            measure(Path(root).absolute(), [*makers][:place])
+            sys.stdout.flush()
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1] if len(sys.argv) > 1 else scratch).absolute())
+        main(*sys.argv[1:] or [scratch])

@@ -16,7 +16,7 @@ def test_ranks_show_ties(tmp_path):
     report = report_on(tmp_path)
     assert ranks(report, SAFE) == [{"a": [1, 2], "b": [1, 2], "c": [3, 3]}]
     assert conclusion(report, SAFE).startswith("Cannot tell which of a and b is better.")
-    assert conclusion(report, SAFE).endswith("a is better than c.")
+    assert conclusion(report, SAFE).endswith("The leader is clearly better than c.")
     assert [(each["a"], each["b"], each["winner"]) for each in report["comparisons"]] == [
         ("a", "b", None),
         ("a", "c", "a"),

@@ -106,7 +106,8 @@ def _report(
     findings, say = compare_runs(benchmarks, runs, baseline, judge), Wording(lang)
     for each in findings.skipped:
         notice(f"Warning: {say.skipped(each)} {each.error}")
-    show_findings(findings, say)
+    # The files come first, since printing ends the command when it is piped into `head`.
     paths = write_report(findings, benchmarks[0].settings.output, say)
+    show_findings(findings, say)
     print("", *(say("written", path=path) for path in paths), sep="\n")
     return findings

@@ -29,7 +29,7 @@ def _board(board: Board, say: Wording, baseline: str | None) -> list[str]:
         if each.ranking:
             lines += [f"    {line}" for line in _table(each.ranking, say)]
     for score in board.unscored if board.rankings else ():
-        lines.append(_wrapped(f"{score.name}: {say('not_ranked', why=say.unscored(score.headline))}", "    "))
+        lines.append(_wrapped(f"{score.name}: {say.coverage(score.headline)}", "    "))
     if board.changes and board.rankings:
         lines.append(f"  {say('against', name=baseline)}")
         lines += [_wrapped(_change(change, say), "    ") for change in board.changes]
@@ -57,9 +57,7 @@ def _change(change: Change, say: Wording) -> str:
         gap = each.difference
         facts.append(f"{say.gap(gap.value, scale)} ({say.span(gap.low, gap.high, scale)})")
         facts.append(say(f"lost.{say.fault(change.score.headline)}", n=len(each.changed(-1))))
-    return say.sentences(
-        [f"{change.score.name}: {' · '.join(facts)}{say('stop')}", say.change(change)]
-    )
+    return say.sentences([f"{change.score.name}: {' · '.join(facts)}{say('stop')}", say.change(change)])
 
 
 def _wrapped(text: str, indent: str) -> str:

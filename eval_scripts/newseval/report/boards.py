@@ -87,9 +87,8 @@ class Board:
         return next((pair for pair in pairs if pair[1].score.entry is entry), None)
 
 
-def make_boards(entries: Sequence[Entry]) -> list[Board]:
+def make_boards(entries: Sequence[Entry], has_baseline: bool) -> list[Board]:
     boards, seen = [], set[int]()
-    has_baseline = any(entry.baseline for entry in entries)
     keys = [each.key for entry in entries for each in entry.evaluation.scores.headlines]
     for key in dict.fromkeys(keys):
         scores = [entry.scores[key] for entry in entries if key in entry.scores]
@@ -110,7 +109,7 @@ def _judge_key(score: Score) -> Any:
     setup = score.entry.evaluation.judge_setup(score.headline)
     return score.judge and (
         score.judge.lower(),
-        setup["identity"] if setup and setup["usage"]["local"] else "",
+        setup.get("identity") if setup and setup["usage"]["local"] else "",
     )
 
 
@@ -170,4 +169,4 @@ def _changes(scores: list[Score], rankings: list[Ranking]) -> list[Change]:
         else:
             reason = "no_items" if _judge_key(score) == _judge_key(baseline) else "other_judge"
         changes.append(Change(score, comparison, reason))
-    return changes
+    return sorted(changes, key=lambda each: ("worse", "cannot_tell", "better").index(each.verdict))

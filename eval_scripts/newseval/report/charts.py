@@ -127,11 +127,15 @@ def _style_time_axes(axes: Axes, first: float, last: float) -> None:
     months = round((last - first) / 30.4)
     yearly = months > 30
     axes.set_xlim(first, last)
+    low, high = axes.get_ylim()
+    # Too close a view would make noise look like a trend.
+    room = max(0, 0.2 - (high - low)) / 2
+    axes.set_ylim(max(low - room, -0.005), min(high + room, 1.005))
     axes.xaxis.set_major_locator(
         dates.YearLocator(1 + months // 110) if yearly else dates.MonthLocator(interval=1 + months // 6)
     )
     axes.xaxis.set_major_formatter(dates.DateFormatter("%Y" if yearly else "%Y-%m"))
-    axes.yaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(ticker.MaxNLocator(7, steps=[1, 2, 5, 10]))
     axes.grid(axis="y", color=_GRID)
     axes.set_axisbelow(True)
     axes.tick_params(colors=_TEXT, length=0, pad=6)

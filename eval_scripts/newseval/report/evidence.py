@@ -34,8 +34,10 @@ def pack_evidence(findings: Findings, say: Wording) -> Evidence:
     boards = [(section, board) for section in findings.sections for board in section.boards]
     described = [
         {
-            "title": say.title(board.headline),
-            "benchmark": section.benchmark.title,
+            # Where the other headlines are parts of this one, its items are simply the benchmark's.
+            "title": section.benchmark.title
+            if any(each.repeats_items for each in section.boards)
+            else say.title(board.headline),
             "runs": [score.name for score in board.scores],
             "binary": board.headline.scale.binary,
             "fault": say.fault(board.headline),

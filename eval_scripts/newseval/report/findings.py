@@ -86,7 +86,7 @@ def compare_runs(
         entries, damaged = read_entries(benchmark, runs, baseline, judge)
         skipped += damaged
         if entries:
-            sections.append(_section(benchmark, entries, skipped))
+            sections.append(_section(benchmark, entries, bool(baseline), skipped))
     if sections:
         return Findings(sections, skipped)
     if skipped:
@@ -96,8 +96,10 @@ def compare_runs(
     raise UserError(f"There is no run in {benchmarks[0].settings.output}. Make one with `{command('run')}`.")
 
 
-def _section(benchmark: Benchmark, entries: list[Entry], skipped: list[Skipped]) -> Section:
-    boards, settings = make_boards(entries), benchmark.settings
+def _section(
+    benchmark: Benchmark, entries: list[Entry], has_baseline: bool, skipped: list[Skipped]
+) -> Section:
+    boards, settings = make_boards(entries, has_baseline), benchmark.settings
     ranked = [
         each.score.entry for board in boards for ranking in board.rankings for each in ranking.standings
     ]

@@ -14,7 +14,7 @@ from .evidence import pack_evidence
 from .findings import Findings, Section, trends
 from .wording import ASSETS, Wording
 
-# A cell with fewer items gets no colour, since its score is mostly luck.
+# A cell with fewer items gets little colour, since its score is mostly luck.
 _FEW_ITEMS = 10
 # The distance from a table's average, as a share of the scale, at which colour is at its deepest.
 _DEEPEST = 0.25
@@ -25,7 +25,7 @@ _LONG_TABLE = 12
 @dataclass(frozen=True)
 class _HeatMap:
     breakdown: Breakdown
-    rows: list[tuple[Row, list[tuple[Estimate | None, str | None]]]]
+    rows: list[tuple[Row, list[tuple[Estimate | None, str]]]]
     """Each cell with its colour."""
 
 
@@ -78,7 +78,8 @@ def _share(cell: Estimate, scale: Scale) -> float:
     return (cell.value - scale.low) / (scale.high - scale.low)
 
 
-def _colour(cell: Estimate | None, scale: Scale, average: float) -> str | None:
-    return (
-        charts.heat((_share(cell, scale) - average) / _DEEPEST) if cell and cell.items >= _FEW_ITEMS else None
-    )
+def _colour(cell: Estimate | None, scale: Scale, average: float) -> str:
+    if cell is None:
+        return "none"
+    position = min(max((_share(cell, scale) - average) / _DEEPEST, -1), 1)
+    return charts.heat(position if cell.items >= _FEW_ITEMS else position / 4)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,7 +62,11 @@ class Wording:
         return headline.title_zh if self._zh else headline.title
 
     def caveat(self, caveat: Caveat) -> str:
-        return caveat.text_zh if self._zh else caveat.text
+        text = caveat.text_zh if self._zh else caveat.text
+        # These list tasks or facets, by their names in the files.
+        if caveat.kind in ("ceiling", "missing_tasks", "missing_categories"):
+            return re.sub("|".join(self._order), lambda match: self.name(match[0]), text)
+        return text
 
     def flag(self, caveat: Caveat) -> str:
         """A caveat in a few words."""
@@ -122,12 +127,15 @@ class Wording:
             return self("cost.local" if cost.local else "cost.unknown")
         return f"{amount:,.{2 if amount >= 0.1 else 4}f} {cost.currency}"
 
-    def unscored(self, headline: Headline) -> str:
-        counts = coverage(headline.records)
-        causes = (
-            self("count", n=f"{counts[each]:,}", what=self.cause(each)) for each in CAUSES if each in counts
-        )
-        return self("comma").join(causes)
+    def coverage(self, headline: Headline) -> str:
+        """Why items are unscored, and what is worth knowing about the scored."""
+        counts, parts = coverage(headline.records), []
+        for key, group in (("unscored", counts), ("scored_but", counts.get("among_scored", {}))):
+            causes = [
+                self("count", n=f"{group[each]:,}", what=self.cause(each)) for each in CAUSES if each in group
+            ]
+            parts.append(self(key, why=self("comma").join(causes)) if causes else "")
+        return self.sentences(parts)
 
     # Sentences
 
@@ -163,9 +171,7 @@ class Wording:
             claim = self(key, name=first.score.name, others=self._few(each.name for each in behind))
             return Conclusion("winner", claim, details[0], ranking)
         if behind:
-            details.append(
-                self("behind", name=first.score.name, others=self._few(each.name for each in behind))
-            )
+            details.append(self("behind", others=self._few(each.name for each in behind)))
         claim = self(
             "open.two" if len(contenders) == 2 else "open", names=self._few(each.name for each in contenders)
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..stats import Estimate
@@ -18,7 +18,7 @@ _LOST_ITEMS_LISTED = 500
 
 
 def report_sheets(findings: Findings, say: Wording) -> dict[str, list[_Row]]:
-    def table(columns: str, rows_of: Any) -> list[_Row]:
+    def table(columns: str, rows_of: Callable[[Section, Wording], Iterable[_Row]]) -> list[_Row]:
         rows = [[each.benchmark.title, *row] for each in findings.sections for row in rows_of(each, say)]
         return [[say(f"c.{name}") for name in ["benchmark", *columns.split()]], *rows]
 

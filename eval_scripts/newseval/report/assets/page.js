@@ -61,6 +61,7 @@
       return flags.has(flag);
     });
     for (const chip of form.querySelectorAll("[data-flag]")) {
+      chip.classList.toggle("empty", !counts[chip.dataset.flag]);
       chip.lastElementChild.textContent = (counts[chip.dataset.flag] ?? 0).toLocaleString("en");
     }
     list.replaceChildren();
