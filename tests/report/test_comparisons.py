@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from newseval.errors import UserError
+from newseval.files import jsonl_bytes, write_bytes
 from report_runs import about, conclusion, ranks, report_on, save_run
 from support import write_json
 
@@ -131,3 +132,23 @@ def test_damaged_ratings_and_labels_do_not_hide_the_scores(tmp_path):
     report = report_on(tmp_path)
     assert [each["part"] for each in report["skipped"]] == ["ratings", "labels"]
     assert conclusion(report, SAFE).startswith("a scores 0.500 out of 1.")
+
+
+def test_alignbench_keeps_its_halves_equal_over_the_shared_categories(tmp_path):
+    gaps = {"数学计算": 4, "文本写作": 2, "角色扮演": 0, "专业能力": 0}
+    for name, categories in (("full", [*gaps]), ("short", [*gaps][:3])):
+        rows = [
+            {
+                "category": category,
+                "subcategory": "初等数学",
+                "question": f"题{n}",
+                "reference": "答",
+                "answer": "答",
+            }
+            | {"score": 5 + gaps[category] * (name == "full")}
+            for category in categories
+            for n in range(len(category) + gaps[category])
+        ]
+        write_bytes(tmp_path / f"output/{name}/{name}_alignbench_j_judgment.jsonl", jsonl_bytes(rows))
+    [pair] = about(report_on(tmp_path)["comparisons"], "总分")
+    assert (pair["a"], pair["items"], pair["difference"]) == ("full", 18, (4 + (2 + 0) / 2) / 2)

@@ -13,7 +13,8 @@
     holder.remove();
     const bytes = new Uint8Array(binary.length);
     for (let place = 0; place < binary.length; place++) bytes[place] = binary.charCodeAt(place);
-    return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+    const text = new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"));
+    return new Response(text).json();
   }
 
   function say(key, values = {}) {
