@@ -85,8 +85,7 @@ def compare(args, name, data, *flags, every=1, vllm=None):
 def short_items(args):
     prompts = [task.format(topic) for task in TASKS for topic in TOPICS.split(", ")][: args.items]
     items = [
-        {"type": "通用主观题", "task": "标题", "instruction": prompt, "input": "Be brief."}
-        for prompt in prompts
+        {"type": "通用主观题", "task": "标题", "instruction": prompt, "input": "-"} for prompt in prompts
     ]
     return write_json(args.root / "short.json", items)
 
