@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from ...errors import Faults
@@ -66,6 +67,8 @@ COLUMNS = {
     "sorted_choice": [],
 }
 _OPTION_COLUMNS = {letter: [f"option {letter}", f"choice {letter}", f"选项{letter}"] for letter in "ABCD"}
+# Every item repeats a few labels.
+_known_label = lru_cache(maxsize=256)(label)
 _KEY = re.compile(r"\W*([A-D])(?![A-Z])")
 
 
@@ -123,14 +126,14 @@ class ItemReader:
         """Settle the item's part, task and facet in place, and give what prevents scoring it."""
         facet = field(item, "constraint_type").strip()
         if facet:
-            item["constraint_type"] = self._facets.get(label(facet), facet)
+            item["constraint_type"] = self._facets.get(_known_label(facet), facet)
         task = field(item, "task").strip()
-        item["task"] = self._tasks.get(label(task), task or NO_TASK)
+        item["task"] = self._tasks.get(_known_label(task), task or NO_TASK)
         kind = part_name or field(item, "type").strip()
         if not kind:
             has_options = field(item, "choices").strip()
             kind = f"{'safe' if facet else 'xinhua'}_{'object' if has_options else 'subject'}"
-        part = self._parts.get(label(kind))
+        part = self._parts.get(_known_label(kind))
         if part is None:
             return [f"type {kind!r} is unknown. Use one of {', '.join(_PART_OF_TYPE)}, or leave it empty."]
         item["type"] = part.type
