@@ -22,7 +22,7 @@ from ...errors import Unfinished, UserError
 from ._jobs import Completion
 
 _WORKER = Path(__file__).with_name("_vllm_worker.py")
-_SHUTDOWN_SECONDS = 5
+_SHUTDOWN_SECONDS = 20
 _LOGGED_ERROR = re.compile(r"\b\w*(?:Error|Exception): (.+)")
 _VAGUE = re.compile(r"root cause|stack trace above|initialization failed|cancelled", re.IGNORECASE)
 _REMEDIES = (

@@ -14,10 +14,11 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
-_SHUTDOWN_SECONDS = 4
+_STEP_SECONDS = 2
+_SHUTDOWN_SECONDS = 15
 
 
-def _listen(orders: SimpleQueue[bytes], released: threading.Event) -> None:
+def _listen(orders: SimpleQueue[bytes], released: threading.Event, closing: threading.Event) -> None:
     """The input closes when the parent is done or dead, and no worker may outlive either."""
     # Unbuffered, because a child that vLLM forks would inherit a buffer's lock while it is held.
     order = bytearray()
@@ -26,7 +27,9 @@ def _listen(orders: SimpleQueue[bytes], released: threading.Event) -> None:
         if order.endswith(b"\n"):
             orders.put(bytes(order))
     released.set()
-    time.sleep(_SHUTDOWN_SECONDS)
+    # An orderly shutdown releases shared memory and remote workers. A start or a long step is not waited for.
+    if closing.wait(_STEP_SECONDS):
+        time.sleep(_SHUTDOWN_SECONDS)
     os.killpg(0, signal.SIGKILL)
 
 
@@ -71,7 +74,10 @@ def _serve(engine: Any, order: dict[str, Any], send: Callable[..., None], releas
             output_kind=RequestOutputKind.FINAL_ONLY,
         )
         engine.add_request(
-            str(job["index"]), {"prompt_token_ids": job["prompt"]}, settings, lora_request=adapter
+            str(job["index"]),
+            {"type": "token", "prompt_token_ids": job["prompt"]},
+            settings,
+            lora_request=adapter,
         )
     while engine.has_unfinished_requests() and not released.is_set():
         for output in engine.step():
@@ -84,8 +90,8 @@ def _serve(engine: Any, order: dict[str, Any], send: Callable[..., None], releas
 
 def _main() -> None:
     orders: SimpleQueue[bytes] = SimpleQueue()
-    released = threading.Event()
-    threading.Thread(target=_listen, args=(orders, released), daemon=True).start()
+    released, closing = threading.Event(), threading.Event()
+    threading.Thread(target=_listen, args=(orders, released, closing), daemon=True).start()
     answers = os.fdopen(int(sys.argv[1]), "w", buffering=1)
 
     def send(**message: Any) -> None:
@@ -103,6 +109,7 @@ def _main() -> None:
         with suppress(OSError):
             send(error=str(error) or type(error).__name__)
     finally:
+        closing.set()
         with suppress(Exception):
             if engine:
                 engine.engine_core.shutdown()
