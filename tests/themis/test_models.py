@@ -1,11 +1,13 @@
 """Local judges, and which prompt each model gets."""
 
+import statistics
+
 import pytest
 
 from local import tiny
 from newseval.benchmarks.themis.prompts import resolve
 from newseval.settings import Settings
-from support import SMALL_MODEL, read_json, read_lines, run, write_json
+from support import read_json, read_lines, run, write_json
 
 # Stand-ins for the publisher's prompts. A parrot speaks after a newline.
 PUBLISHED = {
@@ -71,20 +73,32 @@ def test_a_folder_named_themis_gets_the_publishers_prompt_raw(sample, tmp_path):
 def test_a_real_model_rates_topical_chat_three_times_over(shared, tmp_path):
     pytest.importorskip("torch")
     source = shared / "data/themis/Topical-Chat/Topical-Chat_Naturalness.json"
-    rows = read_json(source)
-    shortest = min(rows, key=lambda row: len(row["source"]))["seg_id"]
-    write_json(tmp_path / "in" / source.name, [row for row in rows if row["seg_id"] == shortest])
-    flags = ["--root", tmp_path, "-m", SMALL_MODEL, "-i", tmp_path / "in", "-o", tmp_path / "out", "-mx", 48]
-    flags += ["--sampling_n", 3, "--temperature", 0.9, "--correlation", "True"]
+    # The 135M model hardly ever writes a rating, which would leave nothing to check.
+    flags = [
+        "--root",
+        tmp_path,
+        "-m",
+        "HuggingFaceTB/SmolLM2-360M-Instruct",
+        "-i",
+        source,
+        "-o",
+        tmp_path / "out",
+    ]
+    flags += ["--limit", 12, "-mx", 64, "--sampling_n", 3, "--temperature", 0.9, "--correlation", "True"]
     run("themis_eval.py", *flags)
     saved = read_json(tmp_path / "out" / f"evaluation_{source.name}")
-    assert len(saved["Evaluation"]) == 6
-    for entry in saved["Evaluation"]:
+    asked = [entry for entry in saved["Evaluation"] if entry["Evaluation Outputs"]]
+    assert (len(saved["Evaluation"]), len(asked)) == (360, 12)
+    for entry in asked:
         outputs = entry["Evaluation Outputs"]
         ratings = [output["Rating"] for output in outputs if output["Rating"] is not None]
         assert len(outputs) == 3 and len({str(output) for output in outputs}) > 1
         assert entry["Final Rating"] == (pytest.approx(sum(ratings) / len(ratings)) if ratings else None)
-    correlation = saved["Correlation"]
-    for name in ("Pearson", "item_Spearman", "system_Kendall"):
-        assert correlation["undefined"][name] if correlation[name] is None else -1 <= correlation[name] <= 1
-    assert "reused 18 results" in run("themis_eval.py", *flags).stderr
+    pairs = [
+        (entry["Final Rating"], row["human_rating"])
+        for entry, row in zip(saved["Evaluation"], read_json(source), strict=True)
+        if entry["Final Rating"] is not None
+    ]
+    assert len(pairs) >= 3
+    assert saved["Correlation"]["Pearson"] == pytest.approx(statistics.correlation(*zip(*pairs, strict=True)))
+    assert "reused 36 results" in run("themis_eval.py", *flags).stderr
