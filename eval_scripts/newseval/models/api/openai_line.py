@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import ssl
 import sys
 from collections.abc import Callable
@@ -14,6 +15,8 @@ from .transport import Line, Response, Target, broken
 
 # The package has changed its HTTP library between versions, and names neither.
 _http: Any = sys.modules[openai.DefaultHttpxClient.__mro__[1].__module__.partition(".")[0]]
+# Early 2.x versions take bytes as `body`, which later ones deprecate.
+_BYTES = "content" if "content" in inspect.signature(openai.OpenAI.post).parameters else "body"
 _PLAIN_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "user-agent"}
 
 
@@ -59,9 +62,10 @@ class _OpenAILine(Line):
             self._connected = True
 
     def _send(self, body: bytes) -> Response | Fault:
+        payload: dict[str, Any] = {_BYTES: body}
         try:
             # The typed `create` costs twice the CPU, and hides error bodies that come with HTTP 200.
-            reply = self._client.post(self._target.url, cast_to=_http.Response, content=body)
+            reply = self._client.post(self._target.url, cast_to=_http.Response, **payload)
         except openai.APIStatusError as error:
             reply = error.response
         except (openai.APIConnectionError, _http.HTTPError, OSError) as error:
