@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 def _no_real_keys(monkeypatch):
     """A developer's own keys and endpoints must never reach a test."""
     for name in list(os.environ):
-        if name.endswith("_API_KEY") or name.startswith(("OPENAI_", "AZURE_OPENAI_")):
+        if name.endswith(("_API_KEY", "_BASE_URL")) or name.startswith(("OPENAI_", "AZURE_OPENAI_")):
             monkeypatch.delenv(name)
 
 
