@@ -110,6 +110,13 @@ def test_a_year_pools_its_questions(desk):
     assert figures["interval"][0] < 0.25 < figures["interval"][1]
 
 
+def test_a_category_is_one_however_it_is_typed(desk):
+    names = ["BUSINESS", "Business", "Business.", "Ｂusiness", "Business", "Sports", ""]
+    desk.write("p.csv", [{"date": "2024-01-01", "answer": "a", "pred_m": "a", "category": n} for n in names])
+    desk.score("--model_name_or_result_path p.csv")
+    assert desk.scores()["closed-book"]["mc"]["by_category_items"] == {"Business": 5, "Sports": 1}
+
+
 def test_each_pred_column_is_a_run_and_scoring_a_file_again_adds_nothing(desk):
     rows = [
         {"Date": "2024-01-01", "Answer": "b", "pred_org/one": "(b) Paris", "pred_two": ""},

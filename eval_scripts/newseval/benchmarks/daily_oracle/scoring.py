@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+from ...files import label
 from ...replies import read_choice, read_yes_no, split_reasoning
 from ...stats import BINARY, Estimate, estimate
 from ..base import Scores, Table
@@ -26,8 +27,11 @@ _read_choice = lru_cache(1024)(read_choice)
 
 def score(answers: list[Answer], knowledge_cutoff: str | None) -> Scores:
     parts: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    categories = _categories(answers)
     for answer in answers:
-        parts[answer.item["setting"], answer.item["type"]].append(_record(answer))
+        parts[answer.item["setting"], answer.item["type"]].append(
+            _record(answer, categories.get(answer.item.get("category", "")))
+        )
     headlines, checks = [], Diagnostics()
     content: dict[str, Any] = {}
     for setting, kind in sorted(parts, key=_usual_order):
@@ -49,11 +53,18 @@ def _usual_order(part: tuple[str, str]) -> tuple[int, str, int]:
     return [*_SETTINGS].index(setting.partition("/")[0]), setting, [*_TYPES].index(kind)
 
 
-def _record(answer: Answer) -> Record:
+def _categories(answers: list[Answer]) -> dict[str, str]:
+    """For each category as typed, its commonest spelling: "BUSINESS" and "Business." are "Business"."""
+    typed = Counter(answer.item["category"] for answer in answers if "category" in answer.item)
+    usual: dict[str, str] = {}
+    return {name: usual.setdefault(label(name), name) for name, _ in typed.most_common()}
+
+
+def _record(answer: Answer, category: str | None = None) -> Record:
     item = answer.item
     groups = {"month": item["date"][:7], "year": item["date"][:4]}
-    if "category" in item:
-        groups["category"] = item["category"]
+    if category:
+        groups["category"] = category
     if item["type"] == "tf":
         return choice_record(answer, (), item["answer"], _read_yes_no, groups)
     return choice_record(
