@@ -19,6 +19,12 @@ class Unfinished(UserError):
     exit_code = 1
 
 
+def check_format(path: Path, found: int, newest: int) -> None:
+    """Refuse a stored file whose format version is beyond this release."""
+    if found > newest:
+        raise UserError(f"{path} was written by a later newseval. Upgrade to open it.")
+
+
 class Faults:
     """Collects every fault in one file, so that the user can mend them all in one go."""
 

@@ -17,7 +17,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from .errors import Unfinished, UserError
+from .errors import Unfinished, UserError, check_format
 from .files import json_bytes
 from .models.base import Result
 from .notices import count, notice_once
@@ -38,6 +38,7 @@ class Source:
 class Entry:
     result: Result
     time: str
+    endpoint: str
 
 
 class Journal:
@@ -93,14 +94,13 @@ class Journal:
 
     def _apply(self, line: dict[str, Any]) -> None:
         if "format_version" in line:
-            if line["format_version"] > FORMAT_VERSION:
-                raise UserError(f"{self.path} was written by a later newseval. Upgrade to open it.")
+            check_format(self.path, line["format_version"], FORMAT_VERSION)
         elif "superseded" in line:
             for key in line["superseded"]:
                 self.entries.pop(key, None)
         else:
             result, source = Result(**line["result"]), Source(**line["source"])
-            self.entries[line["key"]] = Entry(result, line["time"])
+            self.entries[line["key"]] = Entry(result, line["time"], source.endpoint)
             if result.outcome != "failed":
                 self.sources[source.name] = source
 

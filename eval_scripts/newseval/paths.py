@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -29,6 +30,11 @@ SCRIPTS = {
 
 def default_root() -> Path:
     return Path.cwd() if INSTALLED else _BUILTIN
+
+
+def expanded(typed: str | Path) -> Path:
+    """A path with `~` spelled out. Unlike `Path.expanduser`, it takes a name that merely starts with one."""
+    return Path(os.path.expanduser(typed))
 
 
 def command(name: str) -> str:

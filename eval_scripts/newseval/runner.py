@@ -44,8 +44,8 @@ class Runner:
         self._name = f"{'judge' if spec.judge else 'model'}:{canonical_name(spec.name, settings)}"
         self._choices = candidates(spec, settings)
         self._several = len(self._choices) > 1
-        self._last = journal.sources.get(self._name)
-        pinned = [model for model in self._choices if self._last and model.id == self._last.id]
+        last = journal.sources.get(self._name)
+        pinned = [model for model in self._choices if last and model.id == last.id]
         self._pinned = bool(pinned) and not policy.fresh
         if self._pinned:
             self._choices = pinned
@@ -82,7 +82,9 @@ class Runner:
     def ask(self, requests: Sequence[Request], doing: str) -> list[Result | None]:
         """A result for each request, in order; None where the budget ran out first."""
         self._with_fallback(lambda: self._ask(requests, doing))
-        return self.saved(requests)
+        keys = self._keys(requests)
+        stale = set(keys) - self._renewed if self._policy.fresh else set()
+        return [None if key in stale else each for key, each in zip(keys, self.saved(requests), strict=True)]
 
     def usage(self, requests: Sequence[Request]) -> Usage:
         """What the saved results of these requests took, whenever they were asked."""
@@ -143,12 +145,13 @@ class Runner:
         if pending:
             model.check()
             self._policy.budget.check(model)
-        if times := sorted(self._journal.entries[key].time[:16] for key in set(keys) - set(pending)):
+        reused = [self._journal.entries[key] for key in set(keys) - set(pending)]
+        if times := sorted(entry.time[:16] for entry in reused):
             when = " to ".join(dict.fromkeys([times[0], times[-1]])).replace("T", " ")
             notice(f"{doing}: reused {count(len(times), 'result')} of {model.id} from {when}.")
-            if self._last and self._last.endpoint != model.endpoint:
+            if others := sorted({entry.endpoint for entry in reused} - {model.endpoint}):
                 notice_once(
-                    f"Those came from {self._last.endpoint}, not {model.endpoint}. "
+                    f"Results from {', '.join(others)} are among them, and this is {model.endpoint}. "
                     "If that was another model, pass --fresh."
                 )
         if pending:
@@ -170,15 +173,14 @@ class Runner:
                     raise
                 if len(left) == before:
                     break
+        again = "the command again without --fresh" if self._renewed else "the same command again"
         if progress.failed:
             notice(
                 f"{count(progress.failed, 'request')} failed (the first: {progress.first_cause}). "
-                "Run the same command again to ask for those alone."
+                f"Run {again} to ask for those alone."
             )
         if left and budget.limit is not None:
-            notice(
-                f"Stopped at --max_cost {budget.limit:g} with {len(left):,} left to ask. Run again to go on."
-            )
+            notice(f"Stopped at --max_cost {budget.limit:g} with {len(left):,} left. Run {again} to go on.")
 
     def _round(self, keys: list[str], left: dict[str, Request], progress: Progress) -> None:
         model, budget = self.model, self._policy.budget

@@ -10,16 +10,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .errors import UserError
+from .errors import UserError, check_format
 from .files import read_json, write_bytes, write_json
 from .notices import notice
+from .paths import expanded
 
 FORMAT_VERSION = 1
 
 
 def folder_name(model: str) -> str:
     """A model's name as a file name: `Qwen/Qwen3-0.6B` is `Qwen--Qwen3-0.6B`, a folder its last part."""
-    path = Path(model).expanduser()
+    path = expanded(model)
     if path.is_absolute() or model.startswith(".") or path.is_dir():
         model = path.resolve().name
     return re.sub(r'[\\:*?"<>|\x00-\x1f]', "-", model.strip("/").replace("/", "--"))
@@ -42,7 +43,10 @@ class Run:
         """The run under `output`. `GPT4` goes on with a run begun as `gpt4`, rather than paying again."""
         if output.is_dir() and not (output / name).exists():
             name = next((path.name for path in output.iterdir() if path.name.lower() == name.lower()), name)
-        return cls(output / name, name, benchmark)
+        folder, suffix = output / name, f"_{benchmark}_run.json"
+        # In a folder that was renamed, the files keep their first name.
+        inside = [path.name.removesuffix(suffix) for path in folder.glob(f"*{suffix}")]
+        return cls(folder, inside[0] if len(inside) == 1 else name, benchmark)
 
     def files(self) -> dict[str, Path]:
         """The run's files, by suffix."""
@@ -64,8 +68,7 @@ class Run:
         saved = read_json(path) if path.exists() else {}
         if not isinstance(saved, dict) or any(type(saved.get(k, v)) is not type(v) for k, v in empty.items()):
             raise UserError(f"{path} is damaged. Remove it and answer again; the journal restores it unpaid.")
-        if saved.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
-            raise UserError(f"{path} was written by a later newseval. Upgrade to open it.")
+        check_format(path, saved.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
         return empty | saved
 
     @property
@@ -99,7 +102,7 @@ class Run:
         self.save_manifest()
         return path
 
-    def keep(self, path: Path, why: str = "was made or changed by another program") -> None:
+    def keep(self, path: Path, why: str = "cannot be rebuilt from the journal") -> None:
         """Move a file that is about to be replaced to the run's `previous/<time>/`."""
         try:
             self._archive.mkdir(parents=True, exist_ok=True)

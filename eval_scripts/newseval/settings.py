@@ -31,7 +31,7 @@ class Settings:
     """The folders under one root, and its merged configuration."""
 
     def __init__(self, root: Path | None = None) -> None:
-        self.root = (root or paths.default_root()).expanduser().absolute()
+        self.root = paths.expanded(root or paths.default_root()).absolute()
         if self.root.exists() and not self.root.is_dir():
             raise UserError(f"--root {self.root} is a file. Name the folder that holds config/ and output/.")
         self.config = self.root / "config"

@@ -188,14 +188,22 @@ def judged_record(
 
 
 def withheld_until_judged(records: list[Record]) -> list[Record]:
-    """Before any verdict, the empty answers alone must not make a headline of the lowest score."""
-    if any(record.verdicts and record.score is not None for record in records):
+    """Empty answers need no verdict, so they count only in step with the answers that do.
+
+    Otherwise they would swamp a part that is judged in part, or not yet at all.
+    """
+    written = [record for record in records if record.answer.has_text]
+    if not written:
         return records
-    if not any(record.answer.has_text for record in records):
-        return records
+    reached = sum(record.status not in ("not_judged", "judge_failed") for record in written) / len(written)
+    share = reached if any(record.score is not None for record in written) else 0
+    empty = sorted(
+        (record for record in records if record.status == "empty"), key=lambda each: each.answer.id
+    )
+    withheld = {id(record) for record in empty[round(share * len(empty)) :]}
     return [
         Record(each.answer, each.cell, None, "not_judged", groups=each.groups)
-        if each.status == "empty"
+        if id(each) in withheld
         else each
         for each in records
     ]

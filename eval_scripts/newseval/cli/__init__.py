@@ -49,7 +49,8 @@ def run_command(name: str, argv: Sequence[str] | None = None, prog: str | None =
         notice(f"Error: cannot use {error.filename}: {error.strerror}. Check the path and its permissions.")
         return 2
     except KeyboardInterrupt:
-        notice("Interrupted. All that had finished is kept; run the same command to go on.")
+        fresh = " without --fresh" if "--fresh" in (sys.argv if argv is None else argv) else ""
+        notice(f"Interrupted. All that had finished is kept; run the same command{fresh} to go on.")
         return 130
 
 

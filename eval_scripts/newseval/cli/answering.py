@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from shlex import quote
 
 from ..benchmarks import open_benchmark
 from ..models.base import ModelSpec
@@ -31,8 +32,8 @@ def answer(args: Namespace, settings: Settings, spec: ModelSpec, name: str) -> i
         print(f"Answers: {path}")
     if finished:
         flags = "" if benchmark.name == "newsbench" else f" --benchmark {benchmark.name}"
-        flags += f" --root {args.root}" if hasattr(args, "root") else ""
-        target = run.name if run.folder.parent == settings.output else run.folder
+        flags += f" --root {quote(str(args.root))}" if hasattr(args, "root") else ""
+        target = run.folder.name if run.folder.parent == settings.output else run.folder
         judge = " --gpt_eval" if benchmark.judged else ""
-        notice(f"Next: {command('score')}{flags} --model_name_or_result_path {target}{judge}")
+        notice(f"Next: {command('score')}{flags} --model_name_or_result_path {quote(str(target))}{judge}")
     return 0 if finished else 1

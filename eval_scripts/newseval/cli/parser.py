@@ -11,6 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
+from ..paths import expanded
+
 Number = TypeVar("Number", int, float)
 
 
@@ -49,7 +51,7 @@ def add_root(parser: argparse.ArgumentParser) -> None:
 
 
 def path(value: str) -> Path:
-    return Path(value).expanduser()
+    return expanded(value)
 
 
 def number(

@@ -59,7 +59,7 @@ def run(args: Namespace, settings: Settings) -> int:
         benchmarks, runs, baseline, args.lang, args.judge and judge_label(args.judge, settings)
     )
     # A damaged run that merely lies under output/ must not fail every later report.
-    return 2 if args.models and findings.skipped else 0
+    return 2 if args.models and any(each.part != "old_ratings" for each in findings.skipped) else 0
 
 
 def report_after(args: Namespace, settings: Settings, planned: Sequence[Run]) -> Callable[[], bool]:

@@ -71,6 +71,8 @@ def run(args: Namespace, settings: Settings) -> int:
     finished = True
     for benchmark, each, answering, judging in work:
         finished &= answering.run()
+        if not answering.paths:
+            continue
         if judging:
             finished &= judging.run()
         show_scores(*score(benchmark, each))

@@ -49,7 +49,7 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(args: Namespace, settings: Settings) -> int:
     from ..benchmarks import open_benchmark
     from ..steps.judge import judge_label
-    from ..steps.labels import export_sheet, import_sheets
+    from ..steps.labels import check_sheets, export_sheet, import_sheets
     from ..steps.score import evaluate, find_runs, score
     from . import choices
     from .tables import show_scores
@@ -62,6 +62,7 @@ def run(args: Namespace, settings: Settings) -> int:
     if (args.export_labels or args.human_labels) and len(runs) > 1:
         names = ", ".join(each.folder.name for each in runs)
         raise UserError(f"Labels belong to one run. Name it with --model_name_or_result_path: {names}.")
+    check_sheets(args.export_labels, args.human_labels or ())
     judge = judge_label(args.judge, settings) if args.judge else None
     if options.limit and not args.gpt_eval:
         notice("--limit narrows what is judged. Scores always cover all the saved answers.")
@@ -107,8 +108,14 @@ def _judging(args: Namespace, benchmark: Benchmark, runs: list[Run]) -> dict[Run
                 f"--model_name_or_result_path {each.folder.name}."
             )
             continue
+        try:
+            answers = benchmark.read_answers(each)
+        except UserError:
+            if len(runs) == 1 or args.dry_run:
+                raise
+            continue  # scoring names the damage, and the other runs go on
         steps[each] = Judging(benchmark, spec, each, policy)
         if args.dry_run or not args.target:
-            usage = steps[each].plan(check=not args.dry_run)
+            usage = steps[each].plan(answers, check=not args.dry_run)
             (print if args.dry_run else notice)(f"{each.name}: judging with {usage.model.id} needs {usage}.")
     return steps

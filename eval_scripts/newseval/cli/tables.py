@@ -32,7 +32,9 @@ def show_scores(evaluation: Evaluation, path: Path) -> None:
     scores = evaluation.scores
     header = ["", "Score", "Max", "95% interval", "Items scored"]
     lines = format_table(header, [_headline_row(headline) for headline in scores.headlines])
-    print(f"\n{evaluation.benchmark.title}: {evaluation.run.name}\n", *lines[:2], sep="\n")
+    run = evaluation.run
+    name = run.name if run.name == run.folder.name else f"{run.name}, in {run.folder.name}"
+    print(f"\n{evaluation.benchmark.title}: {name}\n", *lines[:2], sep="\n")
     for headline, line in zip(scores.headlines, lines[2:], strict=True):
         print(line)
         warnings = [f"! {caveat.text}" for caveat in scores.caveats if caveat.headline == headline.key]

@@ -11,6 +11,7 @@ from tqdm import tqdm
 from urllib3.exceptions import MaxRetryError
 
 from ..errors import UserError
+from ..paths import expanded
 from .catalogue import File
 
 _GITHUB = "https://raw.githubusercontent.com"
@@ -30,7 +31,7 @@ class Source:
         self._named = bool(source)
         source = source or _GITHUB
         self._url = source.rstrip("/")
-        self._folder = None if _is_url(source) else Path(source).expanduser()
+        self._folder = None if _is_url(source) else expanded(source)
         if self._folder and not self._folder.is_dir():
             raise UserError(f"--source {source} is neither a folder nor an http(s) URL. Give one of those.")
         self._unreachable: UserError | None = None

@@ -14,7 +14,7 @@ from ..benchmarks.diagnostics import refused
 from ..benchmarks.records import Headline, Record
 from ..errors import UserError
 from ..models.catalog import family
-from ..paths import command
+from ..paths import command, expanded
 from ..runs import Run, folder_name
 from ..steps.score import Evaluation, all_runs, evaluate, find_runs
 
@@ -110,7 +110,7 @@ class Skipped:
     benchmark: str
     name: str
     part: str
-    """What is left out: the `run`, or only its `ratings` or `labels`."""
+    """What is left out: the `run`, or only its `ratings`, `old_ratings` or `labels`."""
     error: str
 
 
@@ -132,7 +132,7 @@ def named_runs(benchmarks: Sequence[Benchmark], target: str) -> list[Run]:
             errors.append(str(error))
     if runs:
         return runs
-    if Path(target).expanduser().is_file():
+    if expanded(target).is_file():
         raise UserError("\n".join([f"{target} cannot be read as a run.", *errors]))
     output = benchmarks[0].settings.output
     if others := sorted({run.folder.name for run in every_run(benchmarks)}):
@@ -142,7 +142,7 @@ def named_runs(benchmarks: Sequence[Benchmark], target: str) -> list[Run]:
 
 def future_baseline(benchmarks: Sequence[Benchmark], target: str, planned: Sequence[Run]) -> list[Run]:
     """The baseline's runs, where it may be one of those about to be made. A saved one is checked in full."""
-    folder = Path(target).expanduser().resolve()
+    folder = expanded(target).resolve()
     name = None if folder.exists() else folder_name(target).lower()
     coming = [run for run in planned if run.folder.resolve() == folder or run.name.lower() == name]
     try:

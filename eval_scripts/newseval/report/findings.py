@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from ..benchmarks.base import Benchmark
-from ..benchmarks.themis.store import SCORE_SUFFIX, read_scores
+from ..benchmarks.themis.store import SCORE_SUFFIX, answers_digest, read_scores
 from ..errors import UserError
 from ..paths import command
 from ..runs import Run
@@ -109,7 +109,7 @@ def _section(
     for entry in entries:
         # Neither of these files is needed for the run's scores.
         try:
-            ratings += _ratings(entry)
+            ratings += _ratings(entry, skipped)
         except UserError as error:
             skipped.append(Skipped(benchmark.name, entry.name, "ratings", str(error)))
         try:
@@ -128,11 +128,21 @@ def _section(
     )
 
 
-def _ratings(entry: Entry) -> list[Rating]:
+def _ratings(entry: Entry, skipped: list[Skipped]) -> list[Rating]:
     run = entry.evaluation.run
     saved = [each for each in read_scores(run) if each["benchmark"] == run.benchmark]
+    written = (
+        record.answer
+        for each in entry.scores.values()
+        if each.headline.judged
+        for record in each.headline.records
+    )
+    now = answers_digest(written) if saved else ""
+    if stale := [each for each in saved if each.get("answers", now) != now]:
+        advice = f"It has other answers since. Rate them with `{command('themis')} --run {run.folder.name}`."
+        skipped.append(Skipped(run.benchmark, entry.name, "old_ratings", advice))
     try:
-        return [Rating.model_validate(each | {"run": entry.name}) for each in saved]
+        return [Rating.model_validate(each | {"run": entry.name}) for each in saved if each not in stale]
     except ValidationError:
         raise UserError(f"{run.path(SCORE_SUFFIX)} is damaged. Remove it and rate again.") from None
 

@@ -17,6 +17,7 @@ from ..notices import count, notice
 from ..runner import Policy, Runner, unfinished
 from ..runs import Run
 from ..spend import Usage
+from .opening import opened
 from .order import limited
 from .provenance import describe
 
@@ -41,8 +42,7 @@ class Answering:
 
     def run(self) -> bool:
         """Ask for what is missing and save the answers. False if running again could finish more."""
-        with Journal.locked(self._run.folder, self._benchmark.name) as journal:
-            self._run.reload()
+        with opened(self._run) as journal:
             runner = self._runner(journal)
             asking = self._asking(runner)
             wanted = [request for each in asking for request in each.wanted]
@@ -55,12 +55,11 @@ class Answering:
                 results = runner.ask(wanted, "Answering")
             except (UserError, KeyboardInterrupt):
                 with suppress(UserError):
-                    if runner.received:
-                        self._save(asking, runner)
-                    else:
+                    if not (runner.received and self._save(asking, runner)):
                         self._mark(known, interrupted=False)
                 raise
-            self._save(asking, runner)
+            if not self._save(asking, runner):
+                self._mark(known, interrupted=False)
         return not any(map(unfinished, results))
 
     def _asking(self, runner: Runner) -> list[_Asking]:
@@ -83,11 +82,16 @@ class Answering:
         if jobs:
             self._run.save_manifest()
 
-    def _save(self, asking: list[_Asking], runner: Runner) -> None:
+    def _save(self, asking: list[_Asking], runner: Runner) -> bool:
+        """False where nothing was answered, which is no reason to replace earlier answers."""
         benchmark, run = self._benchmark, self._run
+        found = [each.answers() for each in asking]
+        nothing = all(unfinished(answer.result) for answers, _ in found for answer in answers)
+        if nothing and any(benchmark.run_name(path.name) for path in run.files().values()):
+            notice(f"Nothing was answered, so the files of {run.name} stay as they were.")
+            return False
         benchmark.remember(run)
-        for each in asking:
-            answers, requests = each.answers()
+        for each, (answers, requests) in zip(asking, found, strict=True):
             prompts = benchmark.prompts(runner.model.local)
             if system := benchmark.options.system_prompt:
                 prompts += f"+system@{digest(system)[:8]}"
@@ -101,6 +105,7 @@ class Answering:
             self.paths.append(benchmark.write_answers(run, each.job, answers))
             run.save_manifest()
             _tell_outcomes(answers)
+        return True
 
 
 class _Asking:

@@ -6,17 +6,18 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 
-from ..benchmarks.base import Benchmark
+from ..benchmarks.base import Benchmark, Job
 from ..benchmarks.records import Answer, Verdict, VerdictKey, Verdicts
 from ..errors import UserError
 from ..journal import Journal
 from ..models import canonical_name, family
 from ..models.base import ModelSpec, Request
-from ..notices import notice_once
+from ..notices import notice, notice_once
 from ..runner import Policy, Runner, unfinished
 from ..runs import Run, folder_name
 from ..settings import Settings
 from ..spend import Usage
+from .opening import opened
 from .order import limited
 from .provenance import describe
 
@@ -60,8 +61,7 @@ class Judging:
 
     def run(self) -> bool:
         """Ask for the missing verdicts and save them. False if running again could finish more."""
-        with Journal.locked(self._run.folder, self._benchmark.name) as journal:
-            self._run.reload()
+        with opened(self._run) as journal:
             runner = self._runner(journal)
             parts, requests, wanted = self._work(self._benchmark.read_answers(self._run))
             first = {key: requests[key] for key in wanted}
@@ -156,8 +156,16 @@ class Judging:
                 final = retried or result
                 named = replace(final, model=final.model or runner.model.id)
                 verdicts[key] = Verdict(request.prompt, named, result.text if retried else None)
+        benchmark, run = self._benchmark, self._run
+        if requests and all(unfinished(each.result) for each in verdicts.values()) and benchmark.judges(run):
+            notice(f"{self._label} gave no verdict, so the earlier verdicts of {run.name} stand.")
+            return
+        imported = benchmark.read_answers(run) if run.imported else []
         for part, answers in parts.items():
-            self._benchmark.write_verdicts(self._run, self._label, part, answers, verdicts)
+            benchmark.write_verdicts(run, self._label, part, answers, verdicts)
+        if imported and len(benchmark.read_answers(run)) < len(imported):
+            # The verdicts that were just replaced held the only copy of these answers.
+            benchmark.write_answers(run, Job([each.item for each in imported], "imported"), imported)
         if requests:
             made = describe(runner, list(requests.values())) | {"prompts": self._prompts}
             made["usage"] = runner.usage([*requests.values(), *second.values()]).as_json()

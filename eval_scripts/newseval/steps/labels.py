@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..agreement import FEWEST_LABELS, Sample, agree, corrected_mean
 from ..benchmarks.base import Facet
 from ..benchmarks.records import Headline, Record, digest
-from ..errors import Faults, UserError
+from ..errors import Faults, UserError, check_format
 from ..files import json_bytes, label, number, read_json, read_rows, text, write_xlsx
 from ..journal import lock
 from ..notices import count, notice
@@ -36,12 +36,19 @@ _DISAGREEMENTS_SHOWN = 5
 Labels = dict[tuple[str, str], float]
 
 
+def check_sheets(to_write: Path | None, to_read: Sequence[Path]) -> None:
+    """Raise for what can be known before a judge is paid."""
+    for sheet in to_read:
+        read_rows(sheet, _COLUMNS, required=list(_COLUMNS))
+    if to_write and to_write.suffix.lower() != ".xlsx":
+        raise UserError(f"{to_write} must end in .xlsx, the one format in which every answer stays text.")
+    if to_write and to_write.exists() and not _is_blank_sheet(to_write):
+        raise UserError(f"{to_write} exists and may hold someone's work. Name a new file.")
+
+
 def export_sheet(evaluation: Evaluation, path: Path, size: int) -> int:
     """Write `size` judged answers for each headline, without the judge's scores. Gives the rows written."""
-    if path.suffix.lower() != ".xlsx":
-        raise UserError(f"{path} must end in .xlsx, the one format in which every answer stays text.")
-    if path.exists() and not _is_blank_sheet(path):
-        raise UserError(f"{path} exists and may hold someone's work. Name a new file.")
+    check_sheets(path, ())
     sample: dict[str, Record] = {}
     for headline in evaluation.scores.headlines:
         shuffled = sorted(_judged(headline), key=lambda record: digest("labels", record.answer.id))
@@ -191,8 +198,7 @@ def _saved_labels(evaluation: Evaluation) -> Labels:
         return {}
     saved = read_json(path)
     try:
-        if saved["format_version"] > FORMAT_VERSION:
-            raise UserError(f"{path} was written by a later newseval. Upgrade to open it.")
+        check_format(path, saved["format_version"], FORMAT_VERSION)
         return {(each["id"], each["facet"]): float(each["score"]) for each in saved["labels"]}
     except (KeyError, TypeError, ValueError):
         raise UserError(

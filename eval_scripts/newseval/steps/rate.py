@@ -21,6 +21,7 @@ from ..runner import Policy, Runner, unfinished
 from ..runs import Run
 from ..settings import Settings
 from ..spend import Usage
+from .opening import opened
 from .provenance import describe
 
 
@@ -51,8 +52,7 @@ class Rating:
 
     def run(self, run: Run, batches: Sequence[Batch], save: Callable[[list[Ratings]], None]) -> bool:
         """Ask for what is missing, and `save` under the lock. False if running again could finish more."""
-        with Journal.locked(run.folder, run.benchmark) as journal:
-            run.reload()
+        with opened(run) as journal:
             runner = self._runner(journal)
             try:
                 results = runner.ask(self._wanted(batches), "Rating")

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from ..benchmarks.base import Benchmark, Scores
+from ..benchmarks.base import Benchmark, Caveat, Scores
 from ..benchmarks.records import Answer, Headline
 from ..errors import UserError
+from ..files import document_bytes
 from ..journal import lock
 from ..notices import notice_once
-from ..paths import command
+from ..paths import command, expanded
 from ..runs import Run, folder_name
 from .labels import agreement
 
@@ -80,12 +80,17 @@ class Evaluation:
 
 def runs_in(benchmark: Benchmark, folder: Path) -> list[Run]:
     """The runs in one folder: as a rule the one named like it, though a folder may be renamed."""
-    names = {
-        name.lower(): name for path in sorted(folder.iterdir()) if (name := benchmark.run_name(path.name))
-    }
-    if folder.name.lower() in names:
-        names[folder.name.lower()] = folder.name
-    return [Run(folder, name, benchmark.name) for name in names.values()]
+    read = {path.name: name for path in sorted(folder.iterdir()) if (name := benchmark.run_name(path.name))}
+    known = sorted(
+        {name.lower(): name for name in (*read.values(), folder.name)}.values(), key=len, reverse=True
+    )
+
+    def owner(file: str) -> str:
+        # A file's name can be cut in two ways where the run's holds a word such as `_safe_`.
+        fitting = (name for name in known if file.lower().startswith(f"{name.lower()}_"))
+        return next(name for name in fitting if benchmark.run_name("run" + file[len(name) :]))
+
+    return [Run(folder, name, benchmark.name) for name in dict.fromkeys(map(owner, read))]
 
 
 def all_runs(benchmark: Benchmark) -> list[Run]:
@@ -99,7 +104,7 @@ def find_runs(benchmark: Benchmark, target: str | None) -> list[Run]:
     output = benchmark.settings.output
     if target is None:
         runs = all_runs(benchmark)
-    elif (path := Path(target).expanduser()).is_file():
+    elif (path := expanded(target)).is_file():
         runs = benchmark.adopt(path.absolute())
     else:
         folders = [path.absolute(), Run.named(output, folder_name(target), benchmark.name).folder]
@@ -128,6 +133,7 @@ def evaluate(benchmark: Benchmark, run: Run, judge: str | None = None) -> Evalua
         )
     judge = _choose_judge(benchmark, run, judge)
     scores = benchmark.score(answers, benchmark.read_verdicts(run, judge) if judge else {})
+    scores = replace(scores, caveats=[*scores.caveats, *_mixed_judges(scores.headlines)])
     return Evaluation(run, benchmark, scores, judge, {**_how_made(benchmark, run, answers), **scores.made})
 
 
@@ -137,8 +143,22 @@ def score(benchmark: Benchmark, run: Run, judge: str | None = None) -> tuple[Eva
         run.reload()
         evaluation = evaluate(benchmark, run, judge)
         benchmark.remember(run)
-        content = json.dumps(evaluation.content(), ensure_ascii=False, indent=2, allow_nan=False) + "\n"
-        return evaluation, run.write(benchmark.score_suffix, content.encode("utf-8", "backslashreplace"))
+        return evaluation, run.write(benchmark.score_suffix, document_bytes(evaluation.content()))
+
+
+def _mixed_judges(headlines: list[Headline]) -> list[Caveat]:
+    """A server can put another model behind an id, which shows only in its replies."""
+    return [
+        Caveat(
+            each.key,
+            "mixed_judges",
+            f"The judge's server answered as several models: {', '.join(each.judge_models)}. "
+            "For one judge's score, judge again with --fresh.",
+            f"评审服务先后以多个模型作答：{'、'.join(each.judge_models)}。请加 --fresh 重新评审。",
+        )
+        for each in headlines
+        if len(each.judge_models) > 1
+    ]
 
 
 def _choose_judge(benchmark: Benchmark, run: Run, wanted: str | None) -> str | None:

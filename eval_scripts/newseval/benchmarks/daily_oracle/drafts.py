@@ -11,7 +11,7 @@ from typing import Literal, get_args
 from pydantic import InstanceOf, TypeAdapter
 
 from ... import files
-from ...errors import UserError
+from ...errors import UserError, check_format
 from ...paths import command
 from .news import Article
 from .topics import Selection
@@ -72,8 +72,7 @@ def read_drafts(folder: Path, start: date = date.min, end: date = date.max) -> l
             continue
         saved = files.read_json(path)
         try:
-            if saved["format_version"] > FORMAT_VERSION:
-                raise UserError(f"{path} was written by a later newseval. Upgrade to open it.")
+            check_format(path, saved["format_version"], FORMAT_VERSION)
             for row in saved["articles"]:
                 article = Article(**row["article"] | {"date": date.fromisoformat(row["article"]["date"])})
                 drafts.append(adapter.validate_python(row | {"article": article}))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ... import paths
-from ...errors import UserError
+from ...errors import UserError, check_format
 from ...files import jsonl_bytes
 from ...runs import Run
 from ..records import Answer, digest, result_fields, saved_result
@@ -69,8 +69,7 @@ def read_file(path: Path) -> Iterator[Answer]:
     with path.open("rb") as lines:
         try:
             header = json.loads(lines.readline())
-            if header["format_version"] > FORMAT_VERSION:
-                raise UserError(f"{path} was written by a later newseval. Upgrade to open it.")
+            check_format(path, header["format_version"], FORMAT_VERSION)
             for line in lines:
                 number += 1
                 if line.strip():

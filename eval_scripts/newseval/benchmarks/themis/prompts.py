@@ -7,7 +7,7 @@ from pathlib import Path
 from ...errors import UserError
 from ...models import Model, Request, Sampling, canonical_name
 from ...notices import notice_once
-from ...paths import command
+from ...paths import command, expanded
 from ...settings import Settings
 from ..prompts import Template, prompts_name
 from .samples import FIELDS, Sample
@@ -25,7 +25,7 @@ def resolve(name: str, settings: Settings) -> str:
 
 
 def _is_themis(model_id: str) -> bool:
-    path = Path(model_id).expanduser()
+    path = expanded(model_id)
     if path.name.casefold() == "themis" or path.resolve().name.casefold() == "themis":
         return True
     # The hub's cache spells the id with dashes.

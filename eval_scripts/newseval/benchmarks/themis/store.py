@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ...errors import UserError
+from ...errors import UserError, check_format
 from ...files import document_bytes, read_json
 from ...runs import Run
-from ..records import CAUSES, digest
+from ..records import CAUSES, Answer, digest
 from .names import OVERALL, result_file
 from .ratings import Output, Rated, Ratings
 
@@ -60,13 +61,18 @@ def read_scores(run: Run) -> list[dict[str, Any]]:
     version, ratings = (
         (saved.get("format_version"), saved.get("ratings")) if isinstance(saved, dict) else (None, None)
     )
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise UserError(f"{path} was written by a later newseval. Upgrade to open it.")
+    if isinstance(version, int):
+        check_format(path, version, FORMAT_VERSION)
     if not isinstance(ratings, list) or not all(
         isinstance(each, dict) and all(name in each for name in _ONE_RATING) for each in ratings
     ):
         raise UserError(f"{path} is damaged. Remove it and rate again; the journal restores it unpaid.")
     return ratings
+
+
+def answers_digest(answers: Iterable[Answer]) -> str:
+    """Tells whether a saved rating is still of the run's answers."""
+    return digest(*sorted({each.id + each.text for each in answers}))
 
 
 def write_score(run: Run, benchmark: str, aspect: str, ratings: Ratings) -> Path:
@@ -81,8 +87,9 @@ def write_score(run: Run, benchmark: str, aspect: str, ratings: Ratings) -> Path
         f"themis_{benchmark}_{digest(*head.values())[:8]}.json",
         document_bytes({"format_version": FORMAT_VERSION, **head, "answers": answers}),
     )
+    rated = answers_digest(each.sample.answer for each in ratings.rated if each.sample.answer)
     saved = {tuple(str(each[name]) for name in _ONE_RATING): each for each in read_scores(run)}
-    saved[tuple(head.values())] = head | ratings.summary | {"details": details.name}
+    saved[tuple(head.values())] = head | ratings.summary | {"details": details.name, "answers": rated}
     return run.write(
         SCORE_SUFFIX, document_bytes({"format_version": FORMAT_VERSION, "ratings": [*saved.values()]})
     )

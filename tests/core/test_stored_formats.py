@@ -1,0 +1,39 @@
+"""What a release stored opens in every later one. Never regenerate `tests/stored`: add to it."""
+
+import shutil
+
+import pytest
+
+from newsroom import HEADLINES
+from support import REPO, read_lines
+
+
+@pytest.fixture
+def stored(room):
+    shutil.copytree(REPO / "tests/stored/format_1", room.root, dirs_exist_ok=True)
+    return room
+
+
+def test_a_stored_run_scores_and_is_not_paid_for_again(stored):
+    stored.score()
+    assert [stored.headline(part) for part in HEADLINES] == [2.5, 1, 1, 0]
+    stored.evaluate()
+    assert stored.server.calls == []
+    assert [stored.headline(part) for part in HEADLINES] == [2.5, 1, 1, 0]
+    assert not (stored.root / "output/m/previous").exists()
+
+
+def test_a_stored_index_works_without_its_news(stored):
+    data = stored.root / "dataset"
+    files = "--news_path", data / "news_tokenized.index", "--question_path", data / "questions_tokenized.json"
+    stored.script("daily_oracle.py", "retrieve", *files, "--output_path", data, "--cutoff_date", "2024-01-15")
+    (question,) = read_lines(data / "cutoff_2024-01-15/rag_after_questions.jsonl")
+    assert question["retrieved_news"]["text"][0] == "A new bridge opens"
+
+
+def test_a_journal_of_a_later_release_is_refused_and_left_alone(stored):
+    journal = stored.root / "output/m/newsbench_journal.jsonl"
+    later = journal.read_bytes().replace(b'"format_version":1', b'"format_version":99')
+    journal.write_bytes(later)
+    assert "Upgrade" in stored.answer(code=2).stderr
+    assert journal.read_bytes() == later
