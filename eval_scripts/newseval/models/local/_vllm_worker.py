@@ -33,7 +33,7 @@ def _listen(orders: SimpleQueue[bytes], released: threading.Event, closing: thre
     os.killpg(0, signal.SIGKILL)
 
 
-def _start(options: dict[str, Any]) -> Any:
+def _start(options: dict[str, Any], sampled: bool) -> Any:
     import torch
     from vllm import LLM
     from vllm.platforms import current_platform
@@ -48,6 +48,10 @@ def _start(options: dict[str, Any]) -> Any:
         native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
         if options["dtype"] == "auto" and not native:
             options["dtype"] = "float32"
+        # On a CPU, vLLM crashes when it reads a seeded request's prompt in pieces.
+        if sampled and not options.setdefault("enable_chunked_prefill", False):
+            budget = options.get("max_num_batched_tokens", 4096)
+            options["max_num_batched_tokens"] = max(budget, options["max_model_len"])
     return LLM(**options)
 
 
@@ -102,7 +106,7 @@ def _main() -> None:
         from vllm import LLM  # noqa: F401  The slow import, done while the parent prepares the order.
 
         order = json.loads(orders.get())
-        engine = _start(order["options"]).llm_engine
+        engine = _start(order["options"], any(job["temperature"] for job in order["jobs"])).llm_engine
         _serve(engine, order, send, released)
     except Exception as error:
         traceback.print_exc()
