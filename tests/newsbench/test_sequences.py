@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from newsroom import own_answer, safety, writing
+from newsroom import own_answer, question, safety, writing
 from support import Server, completion, error, read_json, read_lines, write_json
 
 QUICK = {"attempts": 1}
@@ -57,6 +57,21 @@ def test_a_command_that_gets_nothing_displaces_nothing(room):
     room.answer("--fresh", code=1)
     assert "cut off" not in room.score().stderr
     assert (room.answers(), room.headline("safe_subject")) == (before, 1)
+
+
+def test_a_partial_run_under_other_settings_says_what_it_leaves_out(room):
+    room.answer()
+    assert "earlier answers are left out" in room.answer("--limit", 4, "--seed", 3).stderr
+    room.answer("--limit", 4)
+    assert (len(room.calls), len(room.answers())) == (0, 60)
+
+
+def test_a_reply_cut_off_without_a_choice_is_counted_as_both(room):
+    room.use([question(1)])
+    room.model = lambda prompt: completion("让我想想", "length")
+    room.evaluate()
+    expected = {"items": 1, "scored": 1, "among_scored": {"truncated": 1, "no_choice": 1}}
+    assert room.scores()["coverage"]["xinhua_object"] == expected
 
 
 def test_the_advice_after_a_partly_failed_fresh_pays_for_the_rest_alone(room):

@@ -221,13 +221,17 @@ def coverage(records: Iterable[_Counted]) -> dict[str, Any]:
     """`items` is `scored` plus the unscored by cause. `among_scored` has the scored with a cause."""
     scored: Counter[str] = Counter()
     unscored: Counter[str] = Counter()
+    cut_off_without_a_choice = 0
     for record in records:
         (unscored if record.score is None else scored)[record.status] += 1
+        if isinstance(record, Record) and record.status == "truncated" and record.key and not record.choice:
+            cut_off_without_a_choice += 1
     counts: dict[str, Any] = {
         "items": scored.total() + unscored.total(),
         "scored": scored.total(),
         **unscored,
     }
+    scored += Counter(no_choice=cut_off_without_a_choice)  # these have two causes
     if noted := {cause: number for cause, number in scored.items() if cause != "ok"}:
         counts["among_scored"] = noted
     return counts

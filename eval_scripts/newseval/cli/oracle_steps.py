@@ -59,9 +59,10 @@ def _clean(args: Namespace, settings: Settings) -> int:
     days = days_from(args.start_date, args.end_date)
     drafts = read_drafts(args.input_path, args.start_date, args.end_date)
     generate = f"`{command('oracle')} generate`"
-    if not drafts:
+    if all(draft.status == "unfinished" for draft in drafts):
         raise UserError(
-            f"{args.input_path} holds no questions of these days. Give the --output_path of {generate}."
+            f"{args.input_path} holds no questions of these days. "
+            f"Give the --output_path of a finished {generate}."
         )
     if missing := set(days) - {draft.article.date for draft in drafts}:
         notice(f"Nothing was generated for {count(len(missing), 'day')} (the first: {min(missing)}).")

@@ -139,6 +139,6 @@ class Model(ABC):
         """Yield each request's index and result as it finishes, with reasoning apart from the text.
 
         A fault of one request is a result; a fault of the whole run raises UserError. Once `stop`
-        is set nothing new starts, and what is under way is still yielded. Memory and worker
+        is set nothing new starts, and paid requests under way are still yielded. Memory and worker
         processes are freed when the generator ends or is closed.
         """

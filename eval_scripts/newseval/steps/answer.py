@@ -7,13 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from ..benchmarks.base import Benchmark, Job
 from ..benchmarks.records import CAUSES, Answer, digest
 from ..errors import UserError
 from ..journal import Journal
 from ..models.base import ModelSpec, Request, Result
-from ..notices import count, notice
+from ..notices import count, notice, notice_once
 from ..runner import Policy, Runner, unfinished
 from ..runs import Run
 from ..spend import Usage
@@ -95,13 +96,15 @@ class Answering:
             prompts = benchmark.prompts(runner.model.local)
             if system := benchmark.options.system_prompt:
                 prompts += f"+system@{digest(system)[:8]}"
-            made = {
+            made: dict[str, Any] = {
                 "data": each.job.data,
                 "items": len(each.job.items),
                 "asked": len(answers),
                 "prompts": prompts,
             }
-            run.manifest["jobs"][each.job.name] = made | describe(runner, requests)
+            made |= describe(runner, requests)
+            _tell_of_loss(run.manifest["jobs"].get(each.job.name), made)
+            run.manifest["jobs"][each.job.name] = made
             self.paths.append(benchmark.write_answers(run, each.job, answers))
             run.save_manifest()
             _tell_outcomes(answers)
@@ -149,6 +152,16 @@ class _Asking:
             return replace(answer, result=Result("ok", answer.id + "字" * min(cap, request.expected_tokens)))
 
         return [stand_in(each) if fresh or unfinished(each.result) else each for each in self.answers()[0]]
+
+
+def _tell_of_loss(before: dict[str, Any] | None, now: dict[str, Any]) -> None:
+    """A file holds the answers of one model and one setting, so a partial run under others is smaller."""
+    changed = before and any(before.get(name) != now[name] for name in ("identity", "prompts", "decoding"))
+    if changed and now["asked"] < now["items"]:
+        notice_once(
+            "The model, prompts or sampling changed, so the earlier answers are left out of the scores. The "
+            "journal keeps them: run as before to get them back, or ask for all items with these settings."
+        )
 
 
 def _tell_outcomes(answers: list[Answer]) -> None:

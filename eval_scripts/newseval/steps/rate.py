@@ -59,12 +59,21 @@ class Rating:
             except (UserError, KeyboardInterrupt):
                 if runner.received:
                     with suppress(UserError):
-                        save([self._ratings(runner, batch) for batch in batches])
+                        self._save(run, runner, batches, save)
                 raise
-            ratings = [self._ratings(runner, batch) for batch in batches]
-            _tell_outcomes(ratings)
-            save(ratings)
+            self._save(run, runner, batches, save)
         return not any(map(unfinished, results))
+
+    def _save(
+        self, run: Run, runner: Runner, batches: Sequence[Batch], save: Callable[[list[Ratings]], None]
+    ) -> None:
+        ratings = [self._ratings(runner, batch) for batch in batches]
+        results = runner.saved(self._wanted(batches))
+        if results and all(map(unfinished, results)) and run.manifest["files"]:
+            notice(f"Nothing was rated, so the files in {run.folder} stay as they were.")
+            return
+        _tell_outcomes(ratings)
+        save(ratings)
 
     def _runner(self, journal: Journal) -> Runner:
         return Runner(self._spec, self._settings, journal, self._policy)

@@ -12,6 +12,7 @@ from pydantic import InstanceOf, TypeAdapter
 
 from ... import files
 from ...errors import UserError, check_format
+from ...notices import notice
 from ...paths import command
 from .news import Article
 from .topics import Selection
@@ -58,9 +59,17 @@ def write_drafts(folder: Path, drafts: Iterable[Draft]) -> list[Path]:
     for draft in drafts:
         days.setdefault(day_file(folder, *draft.day), []).append(draft)
     for path, found in days.items():
+        if all(draft.status == "unfinished" for draft in found) and _has_questions(folder, found[0]):
+            notice(f"No article of that day was finished, so {path} stays as it was.")
+            continue
         rows = [asdict(draft) | {"article": draft.article.row()} for draft in found]
         files.write_json(path, {"format_version": FORMAT_VERSION, "articles": rows})
     return [*days]
+
+
+def _has_questions(folder: Path, like: Draft) -> bool:
+    saved = read_drafts(folder, like.article.date, like.article.date)
+    return any(draft.day == like.day and draft.status == "done" for draft in saved)
 
 
 def read_drafts(folder: Path, start: date = date.min, end: date = date.max) -> list[Draft]:

@@ -54,6 +54,8 @@ def choose_articles(
     `source` is the news, or the folder that `topics` wrote. What `topics` chose for a day stands, whether
     it is there or in `folder`, so a user can edit it.
     """
+    if not source.exists():
+        raise UserError(f"{source} does not exist. Give the news file as --input_path.")
     left = {selection: set(days) for selection, days in wanted.items() if days}
     topics = source if source.is_dir() else folder
     chosen = [day for day in sorted(left.get("selected", ())) if selected_file(topics, day).is_file()]

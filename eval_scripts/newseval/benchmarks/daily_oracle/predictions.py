@@ -53,6 +53,12 @@ def adopt(benchmark: Benchmark, path: Path) -> list[Run]:
         answers = [Answer(item["id"], item, "", _result(cells.get(n))) for n, item in enumerate(items)]
         with lock(run.folder, benchmark.name):
             store.write_answers(run, job, path.name, answers)
+            # The same table under another setting was a mistake, which this import corrects.
+            same_table = job[job.index("_imported_") :] + ".jsonl"
+            for suffix in [*run.manifest["answer_files"][:-1]]:
+                if suffix.endswith(same_table):
+                    run.manifest["answer_files"].remove(suffix)
+                    run.write(suffix, b"")
         others = len(run.manifest["answer_files"]) - 1
         pooled = f" It is scored together with the run's {count(others, 'other file')}." if others else ""
         notice(f"{path}: {count(len(answers), f'{setting} answer')} taken into {run.folder}.{pooled}")

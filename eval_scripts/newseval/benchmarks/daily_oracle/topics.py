@@ -13,6 +13,7 @@ from pydantic import BaseModel, NonNegativeFloat, PositiveFloat, PositiveInt
 from ... import files
 from ...errors import UserError
 from ...notices import count, notice
+from ...runs import Run
 from ...settings import Settings
 from .language import Languages
 from .news import COLUMNS, Article, DateOrder, draw, fit_for_questions, load_articles
@@ -81,7 +82,10 @@ def write_topics(
     chosen = select_articles(settings, articles, start, end, "selected", seed=seed)
     for day, choices in chosen.items():
         rows = [{**choice.article.row(), "topic_size": choice.topic_size} for choice in choices]
-        files.write_bytes(selected_file(output, day), files.csv_bytes(rows, [*COLUMNS, "topic_size"]))
+        path, data = selected_file(output, day), files.csv_bytes(rows, [*COLUMNS, "topic_size"])
+        if path.is_file() and path.read_bytes() != data:
+            Run(path.parent, "", "daily-oracle").keep(path, "differs, and may have been edited")
+        files.write_bytes(path, data)
     return chosen
 
 
