@@ -143,9 +143,7 @@ def test_a_second_command_on_the_same_run_is_turned_away(job, server):
 @posix_only
 def test_ctrl_c_keeps_what_has_finished_and_waits_for_nothing(job, server):
     server.reply = lambda call: own_answer(call) if len(server.calls) <= 6 else api_faults.hang
-    # A test run in the background may have inherited an ignored SIGINT.
-    default = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    with job.items(10).start("--workers", 1, **default) as process:
+    with job.items(10).start("--workers", 1) as process:
         job.wait_for_calls(process, 7)
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate(timeout=30)[1]

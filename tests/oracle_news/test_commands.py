@@ -108,14 +108,7 @@ def test_no_worker_outlives_the_command(large_news, tmp_path, how, code):
     line = command(
         SCRIPT, "tokenize", "--news_path", large_news, "--output_path", tmp_path, "--root", tmp_path
     )
-    process = psutil.Popen(
-        line,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-        # A test run in the background inherits an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    process = psutil.Popen(line, stderr=subprocess.PIPE, text=True, start_new_session=True)
     found = _workers_of(process)
     if how == "ctrl-c":
         os.killpg(process.pid, signal.SIGINT)
