@@ -118,10 +118,9 @@ def agreement(evaluation: Evaluation) -> dict[str, Any] | None:
                     pairs = facets.setdefault(row, {})
                     if (_sheet_id(record), name) in labels:
                         pairs[_sheet_id(record)] = (record, name)
+    rows = sorted(facets, key=lambda row: any(row == each.key for each in headlines))
     return {
-        "facets": {
-            row: _facet_agreement([*pairs.values()], labels, scales[row]) for row, pairs in facets.items()
-        },
+        "facets": {row: _facet_agreement([*facets[row].values()], labels, scales[row]) for row in rows},
         "headlines": {each.key: _correction(evaluation, each, labels) for each in headlines},
     }
 
