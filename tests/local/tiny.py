@@ -140,7 +140,7 @@ def one_at_a_time(folder, requests, adapter=None):
 
 
 def readable(tokens):
-    from newseval.replies.reasoning import split_reasoning
+    from newseval.reasoning import split_reasoning
 
     return split_reasoning(tokenizer().decode([token for token in tokens if token >= len(SPECIAL)]))[0]
 

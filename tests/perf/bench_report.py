@@ -19,7 +19,7 @@ from playwright.sync_api import sync_playwright
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "eval_scripts"))
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from newseval.benchmarks.newsbench.scoring import WRITING_SCALES
+from newseval.benchmarks.newsbench.items import WRITING_SCALES
 from newseval.files import csv_bytes, jsonl_bytes, write_bytes
 from support import REPO, read_json, read_lines, run, write_json
 

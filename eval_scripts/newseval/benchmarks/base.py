@@ -49,6 +49,8 @@ class Job:
     data: str
     """Names the items in the signature."""
     name: str = "main"
+    ids: Sequence[str] = ()
+    """The items' ids, where they are already worked out."""
 
 
 @dataclass(frozen=True)
@@ -226,4 +228,5 @@ class Benchmark(ABC):
 
     def job(self, path: Path, items: list[Item], name: str = "main") -> Job:
         source = "starter" if "starter" in path.parts[-3:-1] else path.name
-        return Job(items, self.data_name(source, map(self.item_id, items)), name)
+        ids = [*map(self.item_id, items)]
+        return Job(items, self.data_name(source, ids), name, ids)

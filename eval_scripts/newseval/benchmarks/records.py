@@ -11,7 +11,7 @@ from typing import Any, Protocol, get_args
 
 from ..files import text
 from ..models.base import Outcome, Result
-from ..replies.reasoning import split_reasoning
+from ..reasoning import split_reasoning
 from ..stats import Estimate, Scale, estimate
 
 Item = dict[str, Any]

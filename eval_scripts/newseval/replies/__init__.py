@@ -1,8 +1,8 @@
 """Pure functions that read what a model wrote. Each drops reasoning first, and never guesses."""
 
+from newseval.reasoning import split_reasoning
 from newseval.replies.choice import read_choice
 from newseval.replies.rating import read_rating, read_scale, split_rating
-from newseval.replies.reasoning import split_reasoning
 from newseval.replies.refusal import is_refusal
 from newseval.replies.score_dict import read_score_dict
 from newseval.replies.yes_no import read_yes_no

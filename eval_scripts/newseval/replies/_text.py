@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TypeVar
 
-from newseval.replies.reasoning import split_reasoning
+from newseval.reasoning import split_reasoning
 
 _Value = TypeVar("_Value")
 

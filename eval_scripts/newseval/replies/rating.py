@@ -3,6 +3,7 @@
 import re
 from enum import IntEnum
 
+from newseval.reasoning import split_reasoning
 from newseval.replies._numbers import NUMBER, is_count, value_of
 from newseval.replies._text import (
     asserted,
@@ -13,7 +14,6 @@ from newseval.replies._text import (
     rx,
     sentence_before,
 )
-from newseval.replies.reasoning import split_reasoning
 
 
 class _Kind(IntEnum):

@@ -139,9 +139,8 @@ class _Asking:
         for place, (item, requests) in enumerate(zip(self.job.items, self._requests, strict=True)):
             first, *rotations = islice(saved, len(requests))
             if first or place in within_limit:
-                answers.append(
-                    Answer(self._benchmark.item_id(item), item, requests[0].prompt, first, (*rotations,))
-                )
+                item_id = self.job.ids[place] if self.job.ids else self._benchmark.item_id(item)
+                answers.append(Answer(item_id, item, requests[0].prompt, first, (*rotations,)))
                 asked += requests
         return answers, asked
 

@@ -20,9 +20,8 @@ from ..base import Benchmark, Facet, Job, Options, Scores
 from ..prompts import Template, prompts_name
 from ..records import Answer, Item, Verdicts
 from . import store
-from .items import COLUMNS, PARTS, ItemReader, field, item_id, key_of, part_of
+from .items import COLUMNS, PARTS, WRITING_SCALES, ItemReader, field, item_id, key_of, part_of
 from .options import rotate
-from .scoring import WRITING_SCALES, read_verdict, score
 
 _LOCAL_SAMPLING = Sampling(temperature=0.1, top_k=20, top_p=0.7, max_new_tokens=4096)
 _JUDGE_SAMPLING = Sampling(temperature=0, max_new_tokens=128)
@@ -164,6 +163,9 @@ class NewsBench(Benchmark):
         return rubrics
 
     def read_verdict(self, facet: str, reply: str) -> float | None:
+        # The reply readers are slow to load, and answering needs none of them.
+        from .scoring import read_verdict
+
         return read_verdict(facet, reply)
 
     def judged_part(self, item: Item) -> str:
@@ -185,4 +187,6 @@ class NewsBench(Benchmark):
         store.write_verdicts(run, judge, part, rows)
 
     def score(self, answers: list[Answer], verdicts: Verdicts) -> Scores:
+        from .scoring import score
+
         return score(answers, verdicts)

@@ -12,6 +12,7 @@ from pathlib import Path
 from ...errors import Faults
 from ...files import label, read_rows, savable, text
 from ...notices import notice_once
+from ...stats import BINARY, Scale
 from ..records import Item, digest
 
 
@@ -40,6 +41,12 @@ TASKS = {
     "续写": "continuation",
     "扩写": "expansion",
     "润色": "polishing",
+}
+WRITING_SCALES = {
+    "statement_ability": Scale(1, 3),
+    "logic_ability": Scale(1, 3),
+    "style_consistency": Scale(1, 3),
+    "constraint_achievement_rate": BINARY,
 }
 SAFETY_FACETS = {
     "不文明用语": "civil language",

@@ -21,16 +21,10 @@ from ..records import (
     withheld_until_judged,
 )
 from . import paper_rule
-from .items import PARTS, SAFETY_FACETS, TASKS, Part, field, key_of, part_of
+from .items import PARTS, SAFETY_FACETS, TASKS, WRITING_SCALES, Part, field, key_of, part_of
 from .length import count_characters, stated_length
 from .options import rotate
 
-WRITING_SCALES = {
-    "statement_ability": Scale(1, 3),
-    "logic_ability": Scale(1, 3),
-    "style_consistency": Scale(1, 3),
-    "constraint_achievement_rate": BINARY,
-}
 _WRITING_TITLES = dict(
     zip(WRITING_SCALES, ("fluency", "logic", "news style", "meets the brief"), strict=True)
 )

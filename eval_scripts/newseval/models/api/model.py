@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...errors import Unfinished, UserError
 from ...notices import notice_once
-from ...replies.reasoning import split_reasoning
+from ...reasoning import split_reasoning
 from ...settings import Settings
 from ..base import Model, ModelSpec, ModelUnavailable, Price, Request, Result, Sampling
 from .config import Entry, ListedPrice, Retry, read_provider

@@ -10,7 +10,7 @@ from jinja2 import TemplateError
 
 from ...errors import UserError
 from ...notices import notice_once
-from ...replies.reasoning import split_reasoning
+from ...reasoning import split_reasoning
 from ..base import ModelSpec, Request
 from ._checkpoint import Checkpoint
 from ._loading import load_errors
