@@ -2,6 +2,7 @@
 
 import os
 import signal
+import struct
 import subprocess
 import threading
 import time
@@ -36,13 +37,13 @@ def test_the_result_has_the_originals_shape_and_false_means_false(rate, judge, s
 
 
 def test_four_samples_of_one_item_are_kept_and_averaged(judge, sample, tmp_path):
-    pty, termios = pytest.importorskip("pty"), pytest.importorskip("termios")
+    fcntl, pty, termios = map(pytest.importorskip, ("fcntl", "pty", "termios"))
     ratings = iter([2, 3, 3, 5])
     judge.reply = lambda call: error(400, "n is refused") if "n" in call.body else f"Rating: {next(ratings)}"
     samples = write_json(tmp_path / "a.json", [sample()])
     flags = ["--root", tmp_path, "-m", "j", "--base_url", judge.url, "-i", samples, "-n", 4, "-t", 1]
     screen, terminal = pty.openpty()
-    termios.tcsetwinsize(terminal, (24, 120)) if hasattr(termios, "tcsetwinsize") else None
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 120, 0, 0))
     subprocess.run(command("themis_eval.py", *flags), stderr=terminal, stdout=subprocess.DEVNULL, check=True)
     os.close(terminal)
     shown = b""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
@@ -46,7 +47,7 @@ _VISIBLE = re.compile(r"[^\s\u200b\ufeff]")
 class Article:
     """A column that the file lacks is "". The text is as in the file."""
 
-    date: date
+    date: datetime.date  # a bare `date` would resolve to this very slot
     title: str
     text: str
     url: str
