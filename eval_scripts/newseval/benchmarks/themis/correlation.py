@@ -117,10 +117,13 @@ def _coefficients(judge: _Array, human: _Array, units: str = "samples") -> _Arra
     for side, ratings in (("judge's", judge), ("human", human)):
         if ratings.min() == ratings.max():
             raise _Undefined(f"the {side} rating is the same for all {units}")
-    values = np.array([each(judge, human)[0] for each in (stats.pearsonr, stats.spearmanr, stats.kendalltau)])
-    if not np.isfinite(values).all():
-        raise _Undefined("the human ratings are too large to compute with")
-    return values
+    # Older versions of scipy raise on an overflow, where newer ones give NaN.
+    if np.isfinite(human - human.mean()).all():
+        measures = (stats.pearsonr, stats.spearmanr, stats.kendalltau)
+        values = np.array([measure(judge, human)[0] for measure in measures])
+        if np.isfinite(values).all():
+            return values
+    raise _Undefined("the human ratings are too large to compute with")
 
 
 def _or_nan(judge: _Array, human: _Array) -> _Array:
