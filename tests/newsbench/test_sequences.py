@@ -130,6 +130,7 @@ def test_a_damaged_run_does_not_stop_the_others_being_judged(room):
 def test_a_tilde_that_names_no_user_is_just_text(room):
     room.answer("--run_name", "~nobody9", "--limit", 1)
     assert "~nobody9" in room.score("--model_name_or_result_path", "~nobody9").stdout
+    assert "~nobody9/m" in room.script("model_infer.py", "--model_path", "~nobody9/m", code=2).stderr
 
 
 def test_the_report_leaves_out_themis_ratings_of_earlier_answers(room):

@@ -14,6 +14,7 @@ from typing import Any
 
 from ...errors import UserError
 from ...notices import notice, notice_once
+from ...paths import expanded
 from ..base import ModelUnavailable
 
 CONFIG = "config.json"
@@ -167,7 +168,7 @@ class Repository(Source):
 def _cache_folder(name: str) -> Path:
     from huggingface_hub import constants
 
-    return Path(constants.HF_HUB_CACHE).expanduser() / f"models--{name.replace('/', '--')}"
+    return expanded(constants.HF_HUB_CACHE) / f"models--{name.replace('/', '--')}"
 
 
 @contextmanager
@@ -218,11 +219,11 @@ def _cached(name: str) -> Repository | None:
 
 
 def needs_download(name: str) -> bool:
-    return not Path(name).expanduser().exists() and bool(_HUB_ID.fullmatch(name)) and not _cached(name)
+    return not expanded(name).exists() and bool(_HUB_ID.fullmatch(name)) and not _cached(name)
 
 
 def find(name: str) -> Source:
-    path = Path(name).expanduser()
+    path = expanded(name)
     if path.is_file():
         raise UserError(
             f"{name} is a file. Name the folder that holds {CONFIG} and the weights; "
