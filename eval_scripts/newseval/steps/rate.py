@@ -67,11 +67,11 @@ class Rating:
     def _save(
         self, run: Run, runner: Runner, batches: Sequence[Batch], save: Callable[[list[Ratings]], None]
     ) -> None:
-        ratings = [self._ratings(runner, batch) for batch in batches]
         results = runner.saved(self._wanted(batches))
         if results and all(map(unfinished, results)) and run.manifest["files"]:
             notice(f"Nothing was rated, so the files in {run.folder} stay as they were.")
             return
+        ratings = [self._ratings(runner, batch) for batch in batches]
         _tell_outcomes(ratings)
         save(ratings)
 
