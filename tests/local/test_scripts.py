@@ -12,15 +12,10 @@ import pytest
 
 from local import tiny
 from newseval.models.local import vllm_usable
+from newsroom import HEADLINES
 from support import SMALL_MODEL, command, read_json, read_lines, run, write_json
 
 VLLM = ["--vllm", "--vllm_args", json.dumps({"enforce_eager": True})]
-HEADLINES = {
-    "xinhua_subject": "JWP-SAQS",
-    "xinhua_object": "JWP-MCQs",
-    "safe_subject": "SA-SAQS",
-    "safe_object": "SA-MCQs",
-}
 ITEMS = 24
 
 needs_vllm = pytest.mark.skipif(not vllm_usable(), reason="vLLM is not installed, or has no device")
