@@ -2,29 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from typing import Literal
 
 from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
+from ... import _sentences
 from ...settings import Settings
 
-Language = Literal["en", "zh"]
-
-# The Han ideographs, for use inside a character class.
-HAN = "\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
-
-_HAN_RUN = re.compile(f"[{HAN}]+")
-_LATIN_WORD = re.compile("[A-Za-z]+")
-_CHARACTERS_PER_WORD = 1.5
-
-
-def language_of(text: str) -> Language:
-    """The language that most of the words are in, so a foreign name changes nothing."""
-    characters = 0 if text.isascii() else sum(map(len, _HAN_RUN.findall(text)))
-    if characters and characters > _CHARACTERS_PER_WORD * len(_LATIN_WORD.findall(text)):
-        return "zh"
-    return "en"
+HAN = _sentences.HAN
+Language = _sentences.Language
+language_of = _sentences.language_of
 
 
 class Limits(BaseModel, frozen=True):
