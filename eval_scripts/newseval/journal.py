@@ -10,7 +10,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,9 @@ from .models.base import Result
 from .notices import count, notice_once
 
 FORMAT_VERSION = 1
+# The first release takes any other field inside `result` for damage, so later ones stand beside it.
+_INSIDE = ("outcome", "text", "reasoning", "cause", "model", "input_tokens", "output_tokens")
+_BESIDE = tuple(each.name for each in fields(Result) if each.name not in _INSIDE)
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,11 @@ class Journal:
 
     def add(self, key: str, source: Source, result: Result) -> None:
         time = datetime.now().astimezone().isoformat(timespec="seconds")
-        self._append({"key": key, "time": time, "source": vars(source), "result": vars(result)})
+        inside = {name: getattr(result, name) for name in _INSIDE}
+        beside = {name: value for name in _BESIDE if (value := getattr(result, name)) is not None}
+        if result.probabilities:
+            beside["probabilities"] = {str(offset): each for offset, each in result.probabilities.items()}
+        self._append({"key": key, "time": time, "source": vars(source), "result": inside, **beside})
 
     def supersede(self, keys: list[str]) -> None:
         """Stop counting these keys' results, so that an interrupted `--fresh` resumes as one."""
@@ -99,7 +106,10 @@ class Journal:
             for key in line["superseded"]:
                 self.entries.pop(key, None)
         else:
-            result, source = Result(**line["result"]), Source(**line["source"])
+            beside = {name: line[name] for name in _BESIDE if name in line}
+            if found := beside.get("probabilities"):
+                beside["probabilities"] = {int(offset): each for offset, each in dict(found).items()}
+            result, source = Result(**line["result"], **beside), Source(**line["source"])
             self.entries[line["key"]] = Entry(result, line["time"], source.endpoint)
             if result.outcome != "failed":
                 self.sources[source.name] = source

@@ -92,6 +92,8 @@ class Runner:
         for key, request in dict(zip(self._keys(requests), requests, strict=True)).items():
             if entry := self._journal.entries.get(key):
                 usage.add(request, entry.result)
+                if not unfinished(entry.result):
+                    usage.times.append(entry.time)
         return usage
 
     def _with_fallback(self, action: Callable[[], T]) -> T:
@@ -120,12 +122,13 @@ class Runner:
 
     def _hash(self, request: Request) -> str:
         """Stored journals depend on exactly what goes into this hash."""
-        kind = (self.model.id, request.sampling, request.allowed, request.raw)
+        kind = (self.model.id, request.sampling, request.allowed, request.raw, request.scale)
         if kind not in self._prefixes:
             self._prefixes[kind] = json.dumps(
                 [self.model.identity(), self.model.sent(request)], sort_keys=True
             )
-        head = self._prefixes[kind] + json.dumps([request.system, request.raw, request.sample])
+        scale = [request.scale] if request.scale else []
+        head = self._prefixes[kind] + json.dumps([request.system, request.raw, request.sample, *scale])
         return hashlib.sha256((head + request.prompt).encode("utf-8", "surrogatepass")).hexdigest()[:32]
 
     def _pending(self, requests: Sequence[Request], keys: list[str]) -> dict[str, Request]:

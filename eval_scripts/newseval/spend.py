@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from .errors import UserError
@@ -27,12 +29,18 @@ class Usage:
     input_tokens: int = 0
     output_tokens: int = 0
     estimated: bool = False
+    seconds: list[float] = field(default_factory=list)
+    """Of each call that was timed."""
+    times: list[str] = field(default_factory=list)
+    """When the results were journalled, where they are read from a journal."""
 
     def add(self, request: Request, result: Result | None = None) -> float:
         """Count one call, by estimate where there is no result or it reports no usage. Gives its price."""
         self.calls += 1
         if result and result.outcome != "ok" and not result.text and result.input_tokens is None:
             return 0.0
+        if result and result.seconds is not None:
+            self.seconds.append(result.seconds)
         sent, received = (result.input_tokens, result.output_tokens) if result else (None, None)
         self.estimated |= sent is None or received is None
         if sent is None:
@@ -51,7 +59,17 @@ class Usage:
         price = self.model.price
         return price.of(self.input_tokens, self.output_tokens) if price else None
 
+    @property
+    def latency(self) -> dict[str, float] | None:
+        """The median and the 95th percentile (nearest rank) of the timed calls, in seconds."""
+        if not self.seconds:
+            return None
+        ordered, calls = sorted(self.seconds), len(self.seconds)
+        median = (ordered[(calls - 1) // 2] + ordered[calls // 2]) / 2
+        return {"median": round(median, 4), "p95": ordered[math.ceil(calls * 95 / 100) - 1], "calls": calls}
+
     def as_json(self) -> dict[str, Any]:
+        times = sorted(set(self.times), key=lambda time: datetime.fromisoformat(time).timestamp())
         return {
             "calls": self.calls,
             "input_tokens": self.input_tokens,
@@ -59,6 +77,8 @@ class Usage:
             "cost": self.cost,
             "currency": self.model.price.currency if self.model.price else None,
             "local": self.model.local,
+            "latency": self.latency,
+            "answered": [times[0], times[-1]] if times else None,
         }
 
     def __str__(self) -> str:
@@ -70,7 +90,9 @@ class Usage:
             cost = f"{about}{self.cost:.4f} {price.currency} at the prices of {price.date}"
         else:
             cost = "no charge" if self.model.local else "price unknown"
-        return f"{count(self.calls, 'call')}, {tokens}, {cost}"
+        took = self.latency
+        speed = f"; median {took['median']:.2f} s, 95th percentile {took['p95']:.2f} s" if took else ""
+        return f"{count(self.calls, 'call')}, {tokens}, {cost}{speed}"
 
 
 class Budget:

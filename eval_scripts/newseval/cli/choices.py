@@ -37,6 +37,7 @@ def policy(args: Namespace) -> Policy:
 
 def model_spec(args: Namespace, name: str, kind: Literal["local", "api", "any"] = "any") -> ModelSpec:
     given: dict[str, Any] = _given(args, ModelSpec) | {"name": name, "kind": kind, "judge": False}
+    given.pop("model", None)  # Themis's --model is a name
     return ModelSpec(**given, engine=Engine(**_given(args, Engine)))
 
 

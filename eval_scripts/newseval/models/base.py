@@ -37,6 +37,8 @@ class Request:
     """Tells apart several draws of one prompt."""
     expected_tokens: int = 300
     """A guess at the reply's length, used for estimates alone."""
+    scale: tuple[str, ...] = ()
+    """Asks for the probabilities of these ratings, such as "1" to "5", wherever the reply holds one."""
 
     @property
     def messages(self) -> list[dict[str, str]]:
@@ -55,6 +57,11 @@ class Result:
     """The model id that really answered."""
     input_tokens: int | None = None
     output_tokens: int | None = None
+    seconds: float | None = field(default=None, compare=False)
+    """How long an API call's successful attempt took."""
+    probabilities: dict[int, dict[str, float]] | None = field(default=None, hash=False)
+    """For a request with a `scale`: by each offset in `text` where a token is one of the ratings, the
+    probability of each rating there. They are the model's own, and need not add up to 1."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +109,8 @@ class ModelSpec:
     workers: int = 5
     timeout: float = 600.0
     engine: Engine = field(default_factory=Engine)
+    model: Model | None = None
+    """A ready model, which is asked as it is, whatever the name would mean."""
 
 
 class ModelUnavailable(UserError):
@@ -117,6 +126,8 @@ class Model(ABC):
     endpoint: str = ""
     """Where requests go, without any secret."""
     price: Price | None = None
+    classifier: bool = False
+    """It writes no text of its own, and only scores how well a source supports a claim."""
 
     @abstractmethod
     def identity(self) -> str:

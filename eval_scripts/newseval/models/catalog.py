@@ -19,6 +19,8 @@ _LOCAL = "local"
 
 def candidates(spec: ModelSpec, settings: Settings) -> list[Model]:
     """One model for each id that the name may mean, in the order to try them."""
+    if spec.model is not None:
+        return [spec.model]
     if not spec.name.strip():
         raise _unknown(spec, settings)
     name = canonical_name(spec.name, settings)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from threading import Event
 from typing import TYPE_CHECKING, Any
 
@@ -99,9 +101,11 @@ class ApiModel(Model):
         fields = self._fit(request.sampling).fields_for(request.sample)
         if left_out := without | self._refused_fields:
             fields = {name: value for name, value in fields.items() if name not in left_out}
+        started = time.monotonic()
         reply = line.post(
             json.dumps({"model": self.id, **self._protocol.messages(request), **fields}).encode()
         )
+        seconds = round(time.monotonic() - started, 4)
         if isinstance(reply, Fault):
             return Fault(reply.action, self._cause(reply.cause))
 
@@ -111,7 +115,8 @@ class ApiModel(Model):
         except (ValueError, RecursionError):
             body = None
         if reply.status == 200 and isinstance(body, dict) and (completion := self._protocol.read(body)):
-            return self._result(completion, body.get("model"))
+            result = self._result(completion, body.get("model"))
+            return result if isinstance(result, Fault) else replace(result, seconds=seconds)
         if 300 <= reply.status < 400:
             place = reply.headers.get("location", "elsewhere").partition("?")[0]
             return Fault(

@@ -10,8 +10,8 @@ from typing import Any
 
 import openai
 
+from ._connection import Line, Response, Target, broken
 from .faults import Fault
-from .transport import Line, Response, Target, broken
 
 # The package has changed its HTTP library between versions, and names neither.
 _http: Any = sys.modules[openai.DefaultHttpxClient.__mro__[1].__module__.partition(".")[0]]

@@ -13,8 +13,8 @@ import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 
+from ._connection import Line, Response, Target, broken
 from .faults import Fault
-from .transport import Line, Response, Target, broken
 
 
 def prepare(target: Target) -> Callable[[], Line]:
