@@ -53,6 +53,8 @@ class Runner:
         self._known_keys: dict[tuple[str, Request], str] = {}
         self._stale: list[str] = []
         self._renewed: set[str] = set()
+        self._until: Callable[[Request, Result], bool] | None = None
+        self._enough = False
         self.received = 0
         """How many results this runner has journalled."""
 
@@ -79,8 +81,14 @@ class Runner:
         self._with_fallback(lambda: self.model.check())
         self._policy.budget.check(self.model)
 
-    def ask(self, requests: Sequence[Request], doing: str) -> list[Result | None]:
-        """A result for each request, in order; None where the budget ran out first."""
+    def ask(
+        self, requests: Sequence[Request], doing: str, until: Callable[[Request, Result], bool] | None = None
+    ) -> list[Result | None]:
+        """A result for each request, in order; None where the budget ran out first.
+
+        `until` sees each new result. Once it says True, nothing new starts, and the rest are None too.
+        """
+        self._until, self._enough = until, False
         self._with_fallback(lambda: self._ask(requests, doing))
         keys = self._keys(requests)
         stale = set(keys) - self._renewed if self._policy.fresh else set()
@@ -174,7 +182,7 @@ class Runner:
                     if type(error) is UserError and before < len(pending):
                         raise Unfinished(str(error)) from None
                     raise
-                if len(left) == before:
+                if len(left) == before or self._enough:
                     break
         again = "the command again without --fresh" if self._renewed else "the same command again"
         if progress.failed:
@@ -182,7 +190,7 @@ class Runner:
                 f"{count(progress.failed, 'request')} failed (the first: {progress.first_cause}). "
                 f"Run {again} to ask for those alone."
             )
-        if left and budget.limit is not None:
+        if left and budget.limit is not None and not self._enough:
             notice(f"Stopped at --max_cost {budget.limit:g} with {len(left):,} left. Run {again} to go on.")
 
     def _round(self, keys: list[str], left: dict[str, Request], progress: Progress) -> None:
@@ -197,7 +205,9 @@ class Runner:
             budget.pay(model, requests[index], progress.add(requests[index], result))
             # A worker may have one request in flight and one result on its way here.
             under_way = min(2 * self._spec.workers, len(left) - left_at_the_end)
-            if not budget.allows(model, under_way * progress.mean_cost):
+            if self._until and self._until(requests[index], result):
+                self._enough = True
+            if self._enough or not budget.allows(model, under_way * progress.mean_cost):
                 stop.set()
 
         with closing(model.generate(requests, stop)) as results:

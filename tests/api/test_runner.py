@@ -88,3 +88,10 @@ def test_probabilities_are_placed_in_the_answer_past_reasoning_and_split_charact
     words = ["<think>", "4", "</think>", "\ufffd", "\ufffd", " 4", " in ", "2024", ":", " 4", ".", " 44"]
     found = scale_probabilities("好 4 in 2024: 4. 44", [(word, half) for word in words], ("4", "5"))
     assert found == {offset: pytest.approx({"4": 0.5, "5": 0.125}) for offset in (2, 13)}
+
+
+def test_until_starts_nothing_new_and_keeps_what_is_under_way(api, server, tmp_path):
+    with Journal.locked(tmp_path, "test") as journal:
+        requests = [Request(str(number)) for number in range(100)]
+        results = runner(api, journal).ask(requests, "Asking", until=lambda request, result: True)
+    assert 100 - results.count(None) == len(server.calls) <= 8
