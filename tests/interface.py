@@ -21,10 +21,17 @@ def _source(package):
     return griffe.load(package, search_paths=[folder], allow_inspection=False)
 
 
+def _signature(value):
+    # A pydantic model may put off working out its fields until it is first used.
+    if hasattr(value, "model_rebuild"):
+        value.model_rebuild()
+    return inspect.signature(value)
+
+
 def _parameters(value):
     """As `a, b=, *, c`. Annotations and the values of defaults bind no caller."""
     try:
-        signature = inspect.signature(value)
+        signature = _signature(value)
     except (TypeError, ValueError):
         return None
     bare = [
@@ -63,7 +70,7 @@ def names(package):
 def _takes_every_call(value, old):
     """Whether the longest and the shortest calls that `old` took, by position and by name, still bind."""
     try:
-        new = inspect.signature(value)
+        new = _signature(value)
     except (TypeError, ValueError):
         return False
     released = inspect.signature(eval(f"lambda {old.replace('=', '=None')}: 0")).parameters.values()
