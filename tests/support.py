@@ -1,13 +1,23 @@
-"""What many tests need: a scripted chat server, and the scripts as real subprocesses."""
+"""What many tests need: a scripted chat server, and the scripts as a user runs them."""
 
+import atexit
+import gc
+import io
 import json
 import os
+import runpy
+import signal
 import subprocess
 import sys
 import threading
+import warnings
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest import mock
+
+from newseval import notices
 
 REPO = Path(__file__).resolve().parents[1]
 SCRIPTS = REPO / "eval_scripts"
@@ -96,16 +106,53 @@ def command(script, *args):
     return [sys.executable, str(SCRIPTS / script), *map(str, args)]
 
 
-def run(script, *args, code=0, env=None, cwd=None, timeout=900):
-    """Run a script as a user would, and check its exit code and that it shows no traceback."""
-    done = subprocess.run(
-        command(script, *args),
-        capture_output=True,
-        encoding="utf-8",
-        env={**os.environ, **(env or {})},
-        cwd=cwd,
-        timeout=timeout,
-    )
+def _in_this_process(words, env, cwd):
+    """Run a script's file with what a new process would start with, and undo what it changes."""
+    out, err = (io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True) for _ in range(2))
+    notices._said.clear()
+    with ExitStack() as stack:
+        stack.callback(os.chdir, os.getcwd())
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        stack.callback(atexit.unregister, gc.freeze)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            stack.callback(signal.signal, number, signal.getsignal(number))
+        for context in (
+            mock.patch.dict(os.environ, env),
+            mock.patch.object(sys, "argv", words[1:]),
+            mock.patch.object(sys, "stdin", io.StringIO()),
+            # pytest would keep a thread's traceback and any warning from the script's standard error.
+            mock.patch.object(threading, "excepthook", threading.__excepthook__),
+            warnings.catch_warnings(),
+            redirect_stdout(out),
+            redirect_stderr(err),
+        ):
+            stack.enter_context(context)
+        for unseen in (DeprecationWarning, PendingDeprecationWarning, ResourceWarning):
+            warnings.simplefilter("ignore", unseen)
+        warnings.showwarning = lambda *warning: err.write(warnings.formatwarning(*warning[:4]))
+        os.chdir(cwd or ".")
+        code = 0
+        try:
+            runpy.run_path(words[1], run_name="__main__")
+        except SystemExit as leaving:
+            code = leaving.code or 0
+    return subprocess.CompletedProcess(words, code, *(each.buffer.getvalue().decode() for each in (out, err)))
+
+
+def run(script, *args, code=0, env=None, cwd=None, timeout=900, process=False):
+    """Run a script as a user would, and check its exit code and that it shows no traceback.
+
+    It gets a process of its own only with `process`, from a thread, or with a variable that is read at
+    start-up. `timeout` holds only then.
+    """
+    words, env = command(script, *args), {name: str(value) for name, value in (env or {}).items()}
+    at_start_up = any(name.startswith(("HF_", "PYTHON", "LC_", "LANG", "TZ", "OMP_")) for name in env)
+    if process or at_start_up or threading.current_thread() is not threading.main_thread():
+        done = subprocess.run(
+            words, capture_output=True, encoding="utf-8", env={**os.environ, **env}, cwd=cwd, timeout=timeout
+        )
+    else:
+        done = _in_this_process(words, env, cwd)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == code, done.stdout + done.stderr
     return done
