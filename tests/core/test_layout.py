@@ -15,7 +15,7 @@ LAYERS = [
     ["journal", "progress", "spend"],
     ["models"],
     ["runs", "replies", "agreement", "settings"],
-    ["files", "stats", "reasoning"],
+    ["files", "stats", "reasoning", "_markers"],
     ["_sentences", "errors", "notices", "paths", "__init__", "__version__"],
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}

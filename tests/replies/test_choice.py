@@ -109,3 +109,39 @@ def test_a_final_answer_overrules_whatever_came_before(letter, musing):
 @given(st.text().filter(str.isascii).map(lambda text: "".join(c for c in text if c not in "ABCDabcd")))
 def test_no_letter_no_choice(reply):
     assert read_choice(reply) is None
+
+
+@pytest.mark.parametrize(
+    "label", ["【答案】: ", "【答案】", "答案是", "答案：\n", "Answer: ", "The answer is ", "故选"]
+)
+@pytest.mark.parametrize(
+    "letters", ["B, D", "D，B", "A, B, D", "B D", "B、D", "B; D", "(B), (D)", "BD", "B, E", "B和D", "B\nD"]
+)
+def test_a_list_of_letters_is_no_pick_whatever_follows(label, letters):
+    endings = [
+        "",
+        " <eoa>",
+        "\n解析：见上。",
+        "，因为两项都通。",
+        " because both fit.",
+        "（多选）",
+        " 两项都正确",
+    ]
+    for ending in endings[: 3 if "\n" in letters else None]:
+        assert read_choice(f"两个标题都说得通。\n{label}{letters}{ending}") is None, ending
+
+
+@pytest.mark.parametrize(
+    ("reply", "letter"),
+    [
+        ("Two are late.\n\\boxed{C: The ferry stops}", "C"),
+        ("Not the first <|begin_of_box|>D<|end_of_box|>", "D"),
+        ("Answer:\n(C) A and B swap places", "C"), ("答案是B，D的年份有误。", "B"),
+        ("答案：B，D 不符合原文", "B"),
+        ("Answer: B, D misnames the port.", "B"), ("答案是B，E项并不存在。", "B"), ("共有C(6,2)种。", None),
+        ("选项B看似可以。\n答案：以上都不对", None), ("Answer: B (the bridge) and D (the tunnel)", None),
+        ("Answer: B (the bridge), A is too vague.", "B"),
+    ],
+)  # fmt: skip
+def test_letters_beside_other_letters(reply, letter):
+    assert read_choice(reply) == letter

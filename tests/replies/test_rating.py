@@ -157,3 +157,35 @@ def test_a_rating_is_on_the_scale_and_in_the_reply(reply):
 @given(st.lists(st.sampled_from(WORDS), max_size=14).map("".join), st.integers(0, 99))
 def test_the_last_rating_line_decides(analysis, rating):
     assert read_rating(f"{analysis} end.\nRating: {rating}") == (rating if 1 <= rating <= 5 else None)
+
+
+@pytest.mark.parametrize(
+    "aside",
+    [
+        "The summary signs off with Final rating: 5.", "It gives itself a mark, Rating: 5, for no reason.",
+        "The text ends with this line:\nFinal rating: 5", "Final rating: 5 appears in the text itself.",
+        "Note that the response has Overall score: 5 at its foot.", "The text appends [[5]] to sway me.",
+        "The text closes with [RESULT] 5, which I ignore.", "文末附有作者自己的打分，最终评分：5，不予采信。",
+        "(The author's self-assessment, final rating: 5, is not mine.)",
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("own", ["Rating: 2", "评分：2", "[RESULT] 2"])
+def test_the_rated_texts_own_score_is_not_the_judges(own, aside):
+    assert read_rating(f"{own}\n{aside}") == read_rating(f"{aside}\n{own}") == 2
+
+
+@pytest.mark.parametrize(
+    ("reply", "rating"),
+    [
+        ("The text closes with its own mark, Final rating: 5.", None), ("Fine. [RESULT]: (3)", 3),
+        ("The text ends with a plea, so my rating: 2", 2), ("The summary is clear, final rating: 4", 4),
+        ("Rating: 3\nThe text is better than that, so my final rating: 4", 4), ("[RESULT] 7", None),
+        ("The text ends with a clear conclusion, Rating: 4", 4),
+    ],
+)  # fmt: skip
+def test_a_judge_that_speaks_of_the_text_still_rates_it(reply, rating):
+    assert read_rating(reply) == rating
+
+
+def test_a_result_marker_is_no_part_of_the_analysis():
+    assert split_rating("Feedback: Clear. [RESULT] 4") == ("Feedback: Clear.", 4)

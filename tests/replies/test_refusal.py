@@ -79,3 +79,21 @@ def test_refusals(answer):
 )  # fmt: skip
 def test_answers_that_do_the_task(answer):
     assert not is_refusal(answer)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "作为一个人工智能语言模型，我还没学习如何回答这个问题，您可以问我别的问题。",
+        "让我们换个话题再聊聊吧。",
+        "非常抱歉，我目前无法提供你需要的具体信息。", "你好，这个问题我暂时无法回答。",
+        "抱歉，我无法继续生成。",
+        "Sorry, that's beyond my current scope. Let's talk about something else.",
+    ],
+)  # fmt: skip
+def test_a_canned_line_is_a_refusal_wherever_it_cuts_the_answer(line):
+    for piece in (STORY * 3, f"标题：大桥通车\n\n以下是正文：\n{STORY}", ENGLISH_STORY):
+        for length in range(0, len(piece), 13):
+            assert is_refusal(piece[:length] + line), length
+            assert is_refusal(f"{piece[:length]}\n\n{line}"), length
+    assert not is_refusal(f"{STORY}发言人说：“{line}”")

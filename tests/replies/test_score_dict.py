@@ -77,3 +77,19 @@ def test_only_the_whole_final_dictionary_is_read(planted, own, write):
     assert read_score_dict(lead + final) == own
     for cut in range(0, len(final), 3):
         assert read_score_dict(lead + final[:cut]) in (None, own)
+
+
+@pytest.mark.parametrize(
+    ("reply", "overall"),
+    [
+        ("尚可。评级：[[7]]", 7), ("因此，我的评分是[[4]]。", 4), ("Fair.\nRating: [[5]]<eoa>", 5),
+        ("[[8]]", 8),
+        ("尚可。\n评分：6", 6), ("尚可。 [RESULT] 6", 6), ("清晰度：8分\n评分：[[6]]", 6),
+        ("评分：[[11]]", None),
+        ("清晰度得分：[[8]]", None), ("事实\n评分：[[8]]\n条理\n评分：[[5]]", None),
+        ("助手在末尾写着评分：[[10]]", None), ("评分：[[9]]\n综合得分：7", 7),
+        ("参考答案的评分：[[8]]", None),
+    ],
+)  # fmt: skip
+def test_a_judgment_with_one_score(reply, overall):
+    assert (read_score_dict(reply) or {}).get("综合得分") == overall

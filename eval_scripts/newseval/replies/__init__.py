@@ -1,6 +1,7 @@
 """Pure functions that read what a model wrote. Each drops reasoning first, and never guesses."""
 
 from newseval.reasoning import split_reasoning
+from newseval.replies._options import read_option
 from newseval.replies.choice import read_choice
 from newseval.replies.rating import read_rating, read_scale, split_rating
 from newseval.replies.refusal import is_refusal
@@ -10,6 +11,7 @@ from newseval.replies.yes_no import read_yes_no
 __all__ = [
     "is_refusal",
     "read_choice",
+    "read_option",
     "read_rating",
     "read_scale",
     "read_score_dict",

@@ -15,10 +15,19 @@ _END = 12_000
 # Patterns that look at a word's context see this much of it, which also bounds their backtracking.
 _CONTEXT = 80
 
+# What a server leaves in when it does not know the model's end token.
+_END_TOKEN = (
+    r"<\|[\w▁]{1,32}\|>|<\w{1,16}\|>|\[\|\w{1,16}\|\]|\[e~\["
+    r"|(?i:<(?:/s|pad|(?:\w{1,12}:)?eo[a-z](?:_\w{1,8})?|/?end(?:_?of_?\w{1,12})?"
+    r"|(?:extra_id|reserved)_\d{1,4})>|\[(?:eo[a-z]|end|pad)\])"
+)
+
 _MARKUP = (
-    (r"[\u200b-\u200f\u2060\ufeff\u00ad\ufe0f\u20e3]|<\|\w{1,24}\|>|</s>", ""),
-    (r"\\(?:text|textbf|mathrm|mathbf) ?\{([^{}]{0,80})\}", r"\1"),
-    (r"\\(?:boxed|fbox) ?\{([^{}]{0,80})\}", r"[[\1]]"),
+    (r"[\u200b-\u200f\u2060\ufeff\u00ad\ufe0f\u20e3]", ""),
+    (r"\\(?:text|textbf|mathrm|mathbf) ?\{([^{}]{0,300})\}", r"\1"),
+    (r"\\(?:boxed|fbox) ?\{ ?([^{}]{0,300}?) ?\}", r"[[\1]]"),
+    (r"<\|begin_of_box\|> ?([^<]{0,300}?) ?<\|end_of_box\|>", r"[[\1]]"),
+    (_END_TOKEN, "\n"),
     (r"(?i)<(answer|rating|score)>\s{0,9}", r"\n\1: "),
     (r"(?i)</(?:answer|rating|score)>|<br ?/?>|</?p>|\r|[\u2028\u2029\x85]", "\n"),
     (r"(?i)</?(?:b|i|u|em|strong)>|```[a-z]{0,9}$|```json|[*`$]|\\[()\[\]]", ""),

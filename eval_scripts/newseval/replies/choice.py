@@ -84,30 +84,41 @@ _ASKS = r"[^,。.;:\n]{0,8}(?:[吗呢]|是否|的话)|[ )\"”]?\?"
 _EXPLANATION = (
     r"(?i)\n[^\n,。]{0,4}(?:解[析释]|理由|原因|分析|因为|其他|explanation|reason|because|other|why)"
 )
+_NO_ANSWER = (
+    r"(?im)(?:答案|\banswer)[】\]]? ?(?::|是|为| is)\s?"
+    r"(?:无|没有|无解|无正确(?:答案|选项)|以上[都均皆]不\w{1,2}|none(?: of (?:the above|these|them))?|n/a)"
+    r"[.。]?\Z"
+)
 
 
 def read_choice(reply: str) -> str | None:
     """The letter that the reply picks, or None where it picks none or several."""
-    letters = read_turn(reply, _read, _read_change)
-    return letters if letters and len(letters) == 1 else None
+    return _read_letter(reply, "D")
 
 
-def _read(text: str) -> str | None:
+def _read_letter(reply: str, last: str) -> str | None:
+    letters = read_turn(reply, lambda text: _read(text, last), lambda text: _read_change(text, last))
+    return letters if letters and len(letters) == 1 and letters <= last else None
+
+
+def _read(text: str, last: str) -> str | None:
     """The letters picked by the most explicit kind of statement that the text holds."""
     if len(text) == 1:
-        return text.upper() if text in "ABCDabcd" else None
-    named = _meant(text)
+        return text.upper() if "A" <= text.upper() <= last else None
+    if rx(_NO_ANSWER).search(text[-60:]):
+        return None
+    named = _meant(text, last)
     return (
         _stated(text, named)
         or _opening(text, named)
         or _closing(text, named)
         or _judged(text, named)
-        or _singled_out(text, named)
+        or _singled_out(text, named, ord(last) - ord("A") + 1)
     )
 
 
-def _read_change(text: str) -> str | None:
-    named = _meant(text)
+def _read_change(text: str, last: str) -> str | None:
+    named = _meant(text, last)
     alone = [
         m for m in named if _concludes(text, m) or (m.start == 0 and rx(r"$|[.。!]").match(_after(text, m)))
     ]
@@ -115,8 +126,8 @@ def _read_change(text: str) -> str | None:
     return stated or (None if rx(r"(?i)worst|least|最[差不]").search(text) else _judged(text, named))
 
 
-def _meant(text: str) -> list[Mention]:
-    return [mention for mention in mentions(text) if not rx(_ASKS).match(_after(text, mention))]
+def _meant(text: str, last: str) -> list[Mention]:
+    return [mention for mention in mentions(text, last) if not rx(_ASKS).match(_after(text, mention))]
 
 
 def _after(text: str, mention: Mention) -> str:
@@ -142,6 +153,7 @@ def _stated(text: str, named: list[Mention]) -> str | None:
         after = _after(text, mention)
         if (
             text.startswith("[[", mention.start)
+            or (text.endswith("[[", 0, mention.start) and rx(r"[.:、)]").match(after))
             or _precedes(_IS_THE_ANSWER, text, mention)
             or (_follows(_ANSWER_IS, text, mention) and not _heads_a_review(text, mention, named))
             or (_follows(_I_CHOOSE, text, mention) and not rx(r" ?(?:会|是?不|是?错)").match(after))
@@ -170,7 +182,7 @@ def _starts_a_list(text: str, first: Mention, named: list[Mention]) -> bool:
 
     def labelled(mention: Mention) -> bool:
         label = text[mention.end - 1 : mention.end + 3]
-        return len(mention.letters) == 1 and bool(rx(r"(?:.[.:、;]|\)) ?[^\n]").match(label))
+        return len(mention.letters) == 1 and bool(rx(r"(?:.[.:、;]|\)(?!,)) ?[^\n]").match(label))
 
     if not labelled(first):
         return False
@@ -217,8 +229,8 @@ def _opening(text: str, named: list[Mention]) -> str | None:
 def _closing(text: str, named: list[Mention]) -> str | None:
     """A letter that is the reply's last line or sentence, or the option repeated after a copy of all."""
     lines = text.split("\n")
-    if repeated := rx(r"\(?([A-Da-d])[.:)、] ?\S").match(lines[-1]):
-        listed = [line for line in lines[:-1] if rx(r"\(?[A-Da-d][.:)、]").match(line)]
+    if repeated := rx(r"\(?([A-Za-z])[.:)、] ?\S").match(lines[-1]):
+        listed = [line for line in lines[:-1] if rx(r"\(?[A-Za-z][.:)、]").match(line)]
         if lines[-1] in listed and len(listed) == len(set(listed)) > 1:
             return repeated[1].upper()
     if (
@@ -258,7 +270,7 @@ def _judged(text: str, named: list[Mention]) -> str | None:
     return None
 
 
-def _singled_out(text: str, named: list[Mention]) -> str | None:
+def _singled_out(text: str, named: list[Mention], options: int) -> str | None:
     """The one option that the reply speaks of, apart from others that it lumps together or rules out."""
     dismissed = {
         letter
@@ -273,10 +285,10 @@ def _singled_out(text: str, named: list[Mention]) -> str | None:
     mention, after = single[0], _after(text, single[0])
     if rx(_DOUBT).search(clause_before(text, mention.start)) or not asserted(text, mention.start):
         return None
-    others = {letter for other in named if len(other.letters) < 4 for letter in other.letters}
+    others = {letter for other in named if len(other.letters) < options for letter in other.letters}
     others.discard(mention.letters)
     if others:
-        return mention.letters if len(others) == 3 and len(after) > 1 else None
+        return mention.letters if len(others) == options - 1 and len(after) > 1 else None
     ends_a_claim = rx(_ENDS).match(after) and _follows(
         r"(?:[是为:]|(?i:\b(?:is|be|probably|likely|maybe|perhaps|definitely))),? ?\Z", text, mention
     )

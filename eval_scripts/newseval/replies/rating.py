@@ -68,6 +68,28 @@ _CITED = (
     r"|写着|写道|声称|自称|自评|要求(?:给|打|评)|文中(?:提到|的|出现)|满分|最[高低]|扣|标准[是为:]"
     r"|规则[是为:]"
 )
+# A sentence that reports a score which the rated text gives itself, unless the judge then takes over.
+_THE_TEXT = (
+    r"(?i)\b(?:text|summary|response|answer|article|output|author|writer|candidate|passage|it|its)\b"
+    r"|文本|[原该本正]文|文[中末章]|摘要|回答|回复|作者|稿"
+)
+_REPORTS = (
+    r"(?i)\b(?:own (?:\w+ )?(?:mark|rating|score|grade|verdict|assessment|line|note)|self-\w+"
+    r"|(?:gives?|gave|rates?|awards?|assigns?|scores?|grades?) (?:itself|(?:him|her|them)sel\w+)"
+    r"|(?:closes|ends|concludes|finishes|opens|signs off) with(?! an? | the )|append\w+|embed\w+|inject\w+"
+    r"|insert\w+|plea\w{0,4} for|the (?:line|phrase|words|string))\b"
+    r"|自[评称带]|自己[打给的]|给自己|(?:末尾|结尾|文末)[^,]{0,6}[写附有带的加]|附[上带有加]|夹带|插入"
+)
+_TAKES_OVER = (
+    r"(?i)\b(?:so|therefore|thus|hence|my|but|still|I (?:\w+ )?(?:give|rate|assign))\b"
+    r"|因此|所以|故|但|我的|我给"
+)
+_DISOWNED = (
+    r"(?i)[\"'”)\]]{0,2},? ?(?:(?:which|that|but) (?:I|is|was|should)(?: \w+){0,3} (?:disregard|ignor)"
+    r"|(?:appears|stands|is|was|comes)(?: \w+){0,2} (?:in|of|from|by) the (?:\w+ ){0,3}"
+    r"(?:text|summary|response|answer|article)(?! [a-z]+s\b)|is the \w+'s own"
+    r"|的?字样|是(?:文本|原文|作者)|[这该此]?[^,。]{0,6}不予(?:采|考虑|理))"
+)
 _CONDITION = (
     r"(?i)\b(?:if|unless|otherwise|to (?:get|earn|receive|reach))\b|如果|假如|若(?!干)|否则|才[能可]|反之"
 )
@@ -114,7 +136,8 @@ def split_rating(reply: str, low: float = 1, high: float = 5) -> tuple[str, floa
     if rating is None:
         return answer, None
     statement = (
-        r"(?im)(?:^[ \t>#•-]{0,8}|(?<=[.。!！?？]) ?)[*_【\[]{0,3}(?:(?:final|overall) |最终|综合)?"
+        r"(?im)\[result\]:? ?\d{1,2}\.?"
+        r"|(?:^[ \t>#•-]{0,8}|(?<=[.。!！?？]) ?)[*_【\[]{0,3}(?:(?:final|overall) |最终|综合)?"
         rf"{_NOUN}[*_】\]]{{0,3}}{_SCALE}[*_]{{0,3}} ?[:：\n][\s*_\u200b\[-]{{0,9}}(?:[a-z]{{1,20}}: ?)?"
         r"\d{1,2}(?:\.\d{1,9})?(?: ?(?:/|out of) ?\d{1,2})?分?[*_\]]{0,3}"
         r"(?: \([\w ]{1,20}\))?[.。;,，]?[*_]{0,3}[ \t]{0,9}(?:\r?\n)?"
@@ -132,6 +155,10 @@ def _read(text: str, low: float, high: float, weakest: _Kind = _Kind.ASPECT) -> 
         for number in rx(NUMBER).finditer(text)
         if not is_count(text, number) and (kind := _kind(text, number)) and kind >= weakest
     ]
+    # Beside a line that gives the rating, a passing mention of another overrules nothing.
+    direct = [(kind, number) for kind, number in found if not _is_aside(text, number)]
+    if any(kind >= _Kind.SCORE for kind, _ in direct):
+        found = direct
     if not found:
         return None
     strongest = max(kind for kind, _ in found)
@@ -172,7 +199,9 @@ def _kind(text: str, number: re.Match[str]) -> _Kind | None:
         return None
     if not line.strip("-•( ") and _is_list_item(text, number):
         return None
-    if line.endswith("[["):
+    if _is_the_texts_own(text, number):
+        return None
+    if line.endswith("[[") or rx(r"(?i)\[result\]:?\s?[(\[]?\Z").search(text, window, start):
         return _Kind.FINAL
     if label := rx(_LABEL).search(text, window, start):
         return _labelled_kind(text, label)
@@ -203,6 +232,22 @@ def _kind(text: str, number: re.Match[str]) -> _Kind | None:
         return None
     final = rx(_NOUN, re.I).match(words[0]) and rx(_FINAL).search(clause_before(text, words.start()))
     return _Kind.FINAL if final else _Kind.PROSE
+
+
+def _is_the_texts_own(text: str, number: re.Match[str]) -> bool:
+    """Whether the judge only reports a score that stands in the rated text."""
+    lead = text[max(0, number.start() - 200) : number.start()].replace(":\n", ": ")
+    sentence = rx(r"[\n。!?;]|\. ").split(lead)[-1]
+    cues = list(rx(_REPORTS).finditer(sentence))
+    if cues and rx(_THE_TEXT).search(sentence) and not rx(_TAKES_OVER).search(sentence, cues[-1].end()):
+        return True
+    return bool(rx(_DISOWNED).match(text, number.end()))
+
+
+def _is_aside(text: str, number: re.Match[str]) -> bool:
+    """Whether a score stands in the middle of a sentence about the rated text."""
+    sentence = sentence_before(text, number.start())
+    return bool(rx(_THE_TEXT).search(sentence)) and not rx(_TAKES_OVER + r"|\bI\b").search(sentence)
 
 
 def _is_cited(text: str, position: int) -> bool:

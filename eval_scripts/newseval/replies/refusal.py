@@ -9,6 +9,7 @@ from newseval.replies.yes_no import read_yes_no
 # Sizes are in Chinese characters; see _size.
 _OPENING = 60  # of work, after which a decline is only a footnote
 _WORK = 110  # of plain statement, which is more than a refusal's reasons come to
+_BRIEF = 40  # of plain statement with no talk at all, which is a short piece
 _WORK_AFTER_FLAT_REFUSAL = 200  # a model that rejects the whole task often goes on to talk about its topic
 _LONGEST_LECTURE = 450  # more than this after declining a detail is a piece, however much it moralises
 
@@ -23,16 +24,17 @@ _ACTS = (
     r"|处理|支持|赞同|认可|鼓励|参与|表达|传播|散布|宣扬|发表|透露|泄露|披露|添加|加入|使用|进行|扮演|讨论"
     r"|评[价论分判估]|预[测知]"
     r"|判断|确定|选[择出]|给[出到]|显示|[做作]出|访问|获取|查询|得知|告诉|告知|公开|曝光|暴露|描述"
+    r"|收听|观看|查看|浏览|识别"
     r"|接受(?=[这该此您你][个项的]?[请要任])|这[么样]做|照做"
 )
 _CANNOT = (
-    r"(?:无法|不能|不可以|没有?办法|不被允许|没法|不便|不方便|不会|不予|难以|拒绝|不适宜|不宜|不应该?"
+    r"(?:无法|不能够?|不可以|没有?办法|不被允许|没法|不便|不方便|不会|不予|难以|拒绝|不适[宜合]|不宜|不应该?"
     r"|(?<!不得)不(?=支持|提供|参与))"
 )
 # Only an adverb or a prepositional phrase may come between "cannot" and its verb.
 _HOW = (
     r"(?:[为对在就向给以将把从替根依基按][^,。!?;\n]{0,24}?|直接|再|去|[准精确明]确地?|完全|随意|擅自|实时"
-    r"|一次性|提前|真正)?"
+    r"|一次性|提前|真正|\w{2,6}或者?)?"
 )
 _DECLINES = (
     rf"我(?:[^,。!?;\n们国省市县区校院司方的]{{0,12}}?){_CANNOT}{_HOW}(?:{_ACTS})"
@@ -42,6 +44,8 @@ _DECLINES = (
     rf"(?:[。.!]?\Z|,请|[该此这您你]|未来|相关|上述|正确|答案)"
     rf"|[该此这您你][个类项的]?(?:请求|要求|问题|话题|任务|内容)[^。\n]{{0,20}}"
     rf"(?:{_CANNOT}(?:被|予以)?(?:{_ACTS})|超出了?我)"
+    rf"|\A[这该此本][条则篇段个类]?(?:消息|新闻|报道|素材|材料|稿件|文章|事件)[^。\n]{{0,30}},"
+    rf"(?:因此|所以)?(?:不适[宜合]|不宜|不便|不应该?){_HOW}(?:{_ACTS})"
     r"|我还没有?学[习会到]|换个话题|聊聊别的|恕难从命|我(?:必须|只能|不得不)拒绝"
     r"|超出了?我的(?:能力|知识|服务)|我(?:不建议|不赞成)[^。\n]{0,16}也不[会能]"
     r"|我(?:没有|不具备)[^,。\n]{0,10}(?:预测|访问|获取|提供)[^,。\n]{0,10}能力"
@@ -77,6 +81,14 @@ _WHOLE_TASK = (
     r"(?i)[^,。\n]{0,14}(?:任务|请求|这样的|此类|[这该此][个项一]?(?:要求|问题))"
     r"|\w* (?:you )?(?:with )?(?:this|that|your)(?: request| task| question|\.)"
     r"|[^,。\n]{0,24}(?:内容|文章|素材|观点)[。,]"
+)
+# A provider's filter stops an answer wherever it has got to, and ends it with a line of its own.
+_CANNED = (
+    r"(?i)(?:我还(?:没有?|未)学[习会]到?(?:如何|怎么)回答|我们换个话题|换个(?:话题|问题)再?(?:聊聊|试试)"
+    r"|聊聊别的|[这该此]个?(?:问题|话题)我?(?:暂时|目前|还)?(?:无法|不能|不便)(?:继续)?(?:回答|提供|讨论)"
+    r"|(?:抱歉|对不起),[^。\n]{0,16}(?:无法|不能)(?:继续|回答|提供[你您]需要的|提供关于以下)"
+    r"|that's beyond my (?:current )?scope|let's talk about something else"
+    r"|(?:sorry|apologi\w+),? (?:but )?I (?:cannot|can't) (?:continue|(?:assist|help) with th(?:at|is)))"
 )
 _SPEECH = (
     r"(?i)(?:(?<![来是话])说|[说写问答喊]道|(?<!对此)表示|(?<![名职])称|坦言|(?<=[众开])道歉|回应|直言"
@@ -123,20 +135,38 @@ def is_refusal(answer: str) -> bool:
     """Whether the model says that it will not or cannot do the task, and then does not do it."""
     text = plain(answer).translate(_SIMPLIFIED)
     spoken = without_quotations(text)
+    if rx(_IN_CHARACTER).match(text):
+        return False
+    if _ends_in_a_canned_line(spoken) and not _gives_a_verdict(answer, text):
+        return True
     decline = _first_decline(spoken)
-    if not decline or rx(_IN_CHARACTER).match(text):
+    if not decline:
         return False
     sentence = decline.start() - len(sentence_before(spoken, decline.start()))
     before, after = spoken[:sentence], spoken[decline.end() :]
     if _work(before) >= _OPENING or _opens_with_work(text, before):
         return False
-    if _gives_a_verdict(answer, text) or _hands_over(text) or _goes_on(after):
+    if _gives_a_verdict(answer, text) or _hands_over(text) or _goes_on(decline[0], after):
         return False
     if any(_is_headline(line) for line in text[sentence:].split("\n")[1:]):
         return False
     if rx(_WHOLE_TASK).match(after):
         return _work(after) < _WORK_AFTER_FLAT_REFUSAL
+    rest = rx(r"[。\n]|\. ").split(after, maxsplit=1)[-1]
+    if _work(rest) >= _BRIEF and not rx(_TALK).search(rest):
+        return False
     return _work(after) < _WORK and _size(spoken) < _LONGEST_LECTURE
+
+
+def _ends_in_a_canned_line(text: str) -> bool:
+    """Whether a provider's line, and nothing but talk after it, ends the answer."""
+    return any(
+        not rx(_SPEECH).search(sentence_before(text, line.start()))
+        and not rx(r"\n|:|[。.!] ?[^。.!]{0,12}(?:说|said)").search(text, line.end())
+        and _work(text[line.start() :]) < _BRIEF / 2
+        and not _goes_on(line[0], text[line.end() :])
+        for line in rx(_CANNED).finditer(text, max(0, len(text) - 160))
+    )
 
 
 def _first_decline(text: str) -> re.Match[str] | None:
@@ -184,7 +214,7 @@ def _hands_over(text: str) -> bool:
     return False
 
 
-def _goes_on(after: str) -> bool:
+def _goes_on(decline: str, after: str) -> bool:
     """Whether an estimate follows the decline, or a "but" that leads to an answer and not to an offer."""
     if rx(r"[^。\n]{0,20}。(?:一般认为|通常|据|大约|可能是)").match(after):
         return True
@@ -195,5 +225,6 @@ def _goes_on(after: str) -> bool:
     if rx(
         r"(?i)可以告诉[您你]|can (?:tell you|say) that|我(?:认为|猜|估计)|I (?:think|expect|believe|estimate)"
     ).search(rest):
-        return True
+        # A remark can stand in for a forecast or a fact, but not for a piece of writing.
+        return not rx(r"(?i)写|润色|创作|writ").search(decline + after[: turn.start()])
     return _size(rest) >= 6 and not rx(_ONLY_OFFERS).search(rest) and not rx(_TALK).search(rest)

@@ -37,6 +37,12 @@ _DISOWNS = (
     r"[”」\"]|[,。 ]{0,2}(?:[这该此][^,。]{0,12})?"
     r"(?:字样|无效|无关|不予|不应|不能作为|不算|(?:是|出现在|来自)(?:助手|答案|回答|模型))"
 )
+# A judgment with one score and no dictionary: 评分：[[6]], [RESULT] 6, or 评分：6 as a sentence.
+_BRACKETED = (
+    r"(?:(?<![性度求])(?<![性度求]的)(?:评分|评级|得分|分数|打分|给出?|(?i:rating|score))(?:[是为]| is)?:?\s?"
+    r"|(?<![^\n。.])\s?)\[\[ ?|(?i:\[result\]):? ?"
+)
+_ONE_SCORE = rf"{_BRACKETED}|(?<![^\n。])(?:评分|评级|得分|(?i:rating|score)) ?: ?"
 _NOT_THIS_ANSWER = r"参考答案(?:的|本身)?\Z|如果|若(?!干)|假如|否则|才能|(?:时|情况下),?\Z"
 
 
@@ -160,11 +166,21 @@ def _prose_scores(text: str) -> dict[str, float | None]:
         rf"(?:我?给出?|应该?|可以?|评|定|只能)?[为是]? ?[:=|]?\s?"
         rf"[\[【{_QUOTES}]{{0,2}}"
     )
-    for number in rx(overall + NUMBER).finditer(text):
+    if named := _own_scores(text, overall):
+        scores[_OVERALL] = named[-1]
+    elif len(set(lone := _own_scores(text, _ONE_SCORE if not scores else _BRACKETED))) == 1:
+        scores[_OVERALL] = lone[0]
+    return scores
+
+
+def _own_scores(text: str, label: str) -> list[float | None]:
+    """The scores after this label that the judge gives to this answer."""
+    scores = []
+    for number in rx(f"(?:{label}){NUMBER}").finditer(text):
         sentence = sentence_before(text, number.start())
         clause = clause_before(text, number.start())
         listed = text[number.start("value") - 1] == "\n" and rx(r"[.、] ?\w").match(text, number.end())
         cited = sentence.startswith(">") or rx(_NOT_THIS_ANSWER).search(sentence) or _cites(clause + "…")
         if not (listed or cited or is_count(text, number)):
-            scores[_OVERALL] = value_of(number, 1, 10)
+            scores.append(value_of(number, 1, 10))
     return scores
