@@ -8,7 +8,7 @@ from support import REPO, SCRIPTS
 
 LAYERS = [
     ["cli"],
-    ["report"],
+    ["report", "_feeds"],
     ["steps"],
     ["benchmarks", "official"],
     ["runner"],

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from . import flags, oracle_news
+from . import _oracle_feeds, flags, oracle_news
 from .oracle_news import add_date_order, day
 from .parser import add_root, number, path, positive
 
@@ -20,6 +20,7 @@ def add_flags(parser: ArgumentParser) -> None:
     subparsers = parser.add_subparsers(title="steps", metavar="STEP", dest="step", required=True)
     oracle_news.add_commands(subparsers, [shared])
     for name, add, summary in (
+        ("collect", _add_collect, "Add the news of feeds and folders to an archive."),
         ("generate", _add_generate, "Have a model write and review questions on each day's articles."),
         ("clean", _add_clean, "Keep the sound questions, and write the two question files."),
         ("eval", _add_eval, "Have a model forecast, and score it."),
@@ -32,6 +33,12 @@ def run(args: Namespace, settings: Settings) -> int:
     # The steps that call a model load only now, so that `--help` and `retrieve` start at once.
     step = getattr(args, "run", None) or import_module(f"{__package__}.oracle_steps").STEPS[args.step]
     return step(args, settings)
+
+
+def _add_collect(parser: ArgumentParser) -> None:
+    _oracle_feeds.add_feeds(parser, required=True)
+    add_date_order(parser)
+    parser.set_defaults(run=_oracle_feeds.run)
 
 
 def _add_generate(parser: ArgumentParser) -> None:
