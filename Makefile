@@ -2,7 +2,10 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# Python compiles a module when it is first imported, and most of those installed never are.
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+# A process for each core, and so one thread in each.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 # The demonstration. For example: make run MODEL=Qwen/Qwen3-8B JUDGE=gpt4 LIMIT=60 MAX_NEW_TOKENS=1024
 MODEL ?=
@@ -14,7 +17,7 @@ MAX_NEW_TOKENS ?= 96
 # CUDA build of several GB.
 CPU_TORCH := 2.13.0
 
-.PHONY: run test test-vllm lint
+.PHONY: run test test-slow test-vllm lint
 
 run: $(VENV)/.local
 	$(BIN)/python eval_scripts/run_all.py --data_path dataset/starter/newsbench.json --limit $(LIMIT) \
@@ -24,7 +27,10 @@ run: $(VENV)/.local
 	@$(if $(JUDGE),true,echo "So small a judge is only a demonstration. For scores to rely on: make run JUDGE=gpt4")
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.test
+	$(PYTEST) -m slow $(ARGS)
 
 # With the Python that has vLLM: the active one, or `make test-vllm PYTHON=...`.
 test-vllm:
@@ -55,6 +61,6 @@ $(VENV)/.local: $(VENV)/.torch pyproject.toml
 	$(PIP) --editable ".[local]"
 	@touch $@
 
-$(VENV)/.test: $(VENV)/.local
+$(VENV)/.test: $(VENV)/.torch pyproject.toml
 	$(PIP) --editable ".[local,test]"
-	@touch $@
+	@touch $(VENV)/.local $@
