@@ -4,6 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 # Python compiles a module when it is first imported, and most of those installed never are.
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 # A process for each core, and so one thread in each.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
