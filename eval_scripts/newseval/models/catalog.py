@@ -28,11 +28,11 @@ def candidates(spec: ModelSpec, settings: Settings) -> list[Model]:
     if spec.base_url:
         return _at_url(spec, name, entry, settings)
     if spec.kind == "local" and Path(spec.name).is_dir():
-        return _open_local([spec.name], spec)
+        return _open_local([spec.name], spec, settings)
     entry = entry or _implied_entry(spec, settings)
     _check_kind(spec, entry)
     if entry.provider == _LOCAL:
-        return _open_local(entry.ids(name), spec)
+        return _open_local(entry.ids(name), spec, settings)
     return _open_api(name, entry, spec, settings)
 
 
@@ -116,10 +116,14 @@ def _open_api(name: str, entry: Entry, spec: ModelSpec, settings: Settings) -> l
     return models
 
 
-def _open_local(ids: list[str], spec: ModelSpec) -> list[Model]:
+def _open_local(ids: list[str], spec: ModelSpec, settings: Settings) -> list[Model]:
+    from .checker._model import Checker, is_checker
     from .local import open_local
 
-    return [open_local(each, spec) for each in ids]
+    return [
+        Checker(each, spec, settings) if is_checker(each, spec, settings) else open_local(each, spec)
+        for each in ids
+    ]
 
 
 def _check_kind(spec: ModelSpec, entry: Entry) -> None:

@@ -1,0 +1,89 @@
+"""A sequence classifier, loaded to say how well a passage supports a claim."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+from ...errors import UserError
+from ...notices import notice
+from ..base import Engine
+from ._acceleration import cache_positions, int8_is_fast, quantize
+
+Pair = tuple[str, str]
+
+_WINDOW = 512
+_BATCH_TOKENS = {"cpu": 400, "mps": 8192, "cuda": 16384}
+_SUPPORT_LABEL = re.compile(r"entail(s|ed|ment)?|support(s|ed)?|consistent|faithful|grounded", re.IGNORECASE)
+_PROBE = "The council met on Monday. It voted to close the library, and the mayor welcomed the decision."
+_PROBE_CLAIMS = ("The council voted to close the library.", "The council voted to keep the library open.")
+
+
+class Classifier:
+    def __init__(self, name: str, folder: Path, engine: Engine, int8: bool) -> None:
+        self._device = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+        dtype = "float32" if engine.dtype == "auto" else engine.dtype
+        int8 = int8 and engine.dtype == "auto" and self._device == "cpu" and int8_is_fast()
+        notice(f"Loading {name} with transformers ({self._device}, {'int8' if int8 else dtype})")
+        trusted = engine.trust_remote_code
+        self._tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trusted)
+        network, report = AutoModelForSequenceClassification.from_pretrained(
+            folder, dtype=getattr(torch, dtype), trust_remote_code=trusted, output_loading_info=True
+        )
+        # transformers fills missing tensors with random numbers, and the scores would be of nothing.
+        if missing := sorted(report["missing_keys"]):
+            raise UserError(
+                f"{name} lacks {len(missing)} tensors that its config calls for, such as {missing[0]}. "
+                "Save the whole classifier again, with `save_pretrained`."
+            )
+        self._network = network.eval().requires_grad_(False).to(self._device)
+        cache_positions(network)
+        if int8:
+            quantize(network)
+        self._label = self._support_label(name)
+
+    def log_odds(self, pairs: Sequence[Pair]) -> list[float]:
+        """For each passage and claim, the classifier's own log-odds that the claim is supported."""
+        return _log_odds(self._logits(pairs), self._label).tolist() if pairs else []
+
+    def _support_label(self, name: str) -> int:
+        labels = self._network.config.id2label
+        for number, label in labels.items():
+            if _SUPPORT_LABEL.fullmatch(str(label)):
+                return int(number)
+        # Many checkpoints call their labels LABEL_0 and so on, in no agreed order.
+        true, false = self._logits([(_PROBE, claim) for claim in _PROBE_CLAIMS]).softmax(-1)
+        if (true - false).max() < 0.5:
+            raise UserError(
+                f"{name} does not tell a supported claim from its opposite (its labels: "
+                f"{', '.join(map(str, labels.values()))}). Name an entailment or fact-checking classifier, "
+                "such as default-checker."
+            )
+        return int((true - false).argmax())
+
+    @torch.inference_mode()
+    def _logits(self, pairs: Sequence[Pair]) -> torch.Tensor:
+        window = min(_WINDOW, self._tokenizer.model_max_length)
+        encoded = [self._tokenizer(*pair, truncation=True, max_length=window) for pair in pairs]
+        lengths = [len(each["input_ids"]) for each in encoded]
+        # Pairs of like length go together, so that little of a batch is padding.
+        order = sorted(range(len(pairs)), key=lambda number: -lengths[number])
+        rows: dict[int, torch.Tensor] = {}
+        while order:
+            size = max(1, _BATCH_TOKENS[self._device] // lengths[order[0]])
+            batch, order = order[:size], order[size:]
+            inputs = self._tokenizer.pad([encoded[number] for number in batch], return_tensors="pt")
+            outputs = self._network(**inputs.to(self._device)).logits
+            rows.update(zip(batch, outputs.float().cpu(), strict=True))
+        logits = torch.stack([rows[number] for number in range(len(pairs))])
+        # A single output is the log-odds of one class against another.
+        return logits if logits.shape[1] > 1 else torch.cat([logits, torch.zeros_like(logits)], 1)
+
+
+def _log_odds(logits: torch.Tensor, label: int) -> torch.Tensor:
+    others = [number for number in range(logits.shape[1]) if number != label]
+    return logits[:, label] - logits[:, others].logsumexp(-1)
