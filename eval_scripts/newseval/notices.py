@@ -15,10 +15,10 @@ def notice(message: str) -> None:
         print(message, file=sys.stderr, flush=True)
 
 
-def notice_once(message: str) -> None:
-    """Say something that many requests would repeat."""
-    if message not in _said:
-        _said.add(message)
+def notice_once(message: str, key: str | None = None) -> None:
+    """Say something that many requests would repeat. Messages with one `key` count as the same."""
+    if (key or message) not in _said:
+        _said.add(key or message)
         notice(message)
 
 

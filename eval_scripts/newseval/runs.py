@@ -13,7 +13,7 @@ from typing import Any
 from .errors import UserError, check_format
 from .files import read_json, write_bytes, write_json
 from .notices import notice
-from .paths import expanded
+from .paths import PUBLISHED_PREFIX, expanded
 
 FORMAT_VERSION = 1
 
@@ -24,6 +24,16 @@ def folder_name(model: str) -> str:
     if path.is_absolute() or model.startswith(".") or path.is_dir():
         model = path.resolve().name
     return re.sub(r'[\\:*?"<>|\x00-\x1f]', "-", model.strip("/").replace("/", "--"))
+
+
+def _checked_name(typed: str) -> str:
+    """The name of a run that is about to be made."""
+    name = folder_name(typed)
+    if not name.strip(". ") or len(name.encode()) > 120:
+        raise UserError(f"{name!r} cannot name a run's files. Pass a short, plain --run_name.")
+    if name.lower().startswith(PUBLISHED_PREFIX):
+        raise UserError(f"{PUBLISHED_PREFIX}… names the publishers' runs. Pass another --run_name.")
+    return name
 
 
 class Run:
@@ -46,6 +56,7 @@ class Run:
         folder, suffix = output / name, f"_{benchmark}_run.json"
         # In a folder that was renamed, the files keep their first name.
         inside = [path.name.removesuffix(suffix) for path in folder.glob(f"*{suffix}")]
+        inside = [each for each in inside if not cls(folder, each, benchmark).is_another_tasks]
         return cls(folder, inside[0] if len(inside) == 1 else name, benchmark)
 
     def files(self) -> dict[str, Path]:
@@ -75,6 +86,16 @@ class Run:
     def imported(self) -> bool:
         """Its answers were made by other scripts than ours."""
         return not self.manifest["jobs"]
+
+    @property
+    def is_another_tasks(self) -> bool:
+        """The files of run `m` and task `my_quiz` are also named like those of run `m_my` and task `quiz`."""
+        if "_" not in self.name:
+            return False
+        try:
+            return self.manifest.get("task", self.benchmark) != self.benchmark
+        except UserError:
+            return False
 
     def reload(self) -> None:
         """Forget the manifest, which another command may have changed before the lock was taken."""

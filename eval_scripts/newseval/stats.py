@@ -1,4 +1,4 @@
-"""A headline's mean and its 95% interval. The item is the unit, and cells have fixed weights."""
+"""A headline's mean and its 95% interval. The unit is the item or its cluster; cells have fixed weights."""
 
 from __future__ import annotations
 
@@ -43,10 +43,31 @@ def shares(cells: Mapping[Cell, object], weights: Mapping[Cell, float] | None = 
     return {cell: weight / total for cell, weight in raw.items()}
 
 
+def units(
+    cells: Mapping[Cell, Sequence[float]],
+    weights: Mapping[Cell, float] | None = None,
+    clusters: Mapping[Cell, Sequence[Hashable]] | None = None,
+) -> list[list[tuple[float, float]]]:
+    """The independent units, each as its items' weights and values. An item of no cluster stands alone."""
+    share = shares(cells, weights)
+    found: dict[Hashable, list[tuple[float, float]]] = {}
+    for cell, values in cells.items():
+        weight = share[cell] / len(values)
+        for value, cluster in zip(values, clusters[cell] if clusters else [None] * len(values), strict=True):
+            found.setdefault(object() if cluster is None else cluster, []).append((weight, value))
+    return list(found.values())
+
+
 def estimate(
-    cells: Mapping[Cell, Sequence[float]], scale: Scale, weights: Mapping[Cell, float] | None = None
+    cells: Mapping[Cell, Sequence[float]],
+    scale: Scale,
+    weights: Mapping[Cell, float] | None = None,
+    clusters: Mapping[Cell, Sequence[Hashable]] | None = None,
 ) -> Estimate | None:
-    """The weighted mean of the cells' means, or None where there is no score at all."""
+    """The weighted mean of the cells' means, or None where there is no score at all.
+
+    `clusters` names the cluster of each score, such as its article.
+    """
     cells = {cell: scores for cell, scores in cells.items() if scores}
     if not cells:
         return None
@@ -54,13 +75,38 @@ def estimate(
     value = sum(share[cell] * fmean(scores) for cell, scores in cells.items())
     value = min(max(round(value, 12), scale.low), scale.high)
     size = 1 / sum(share[cell] ** 2 / len(scores) for cell, scores in cells.items())
-    if scale.binary:
+    named = [each for cell in cells for each in clusters[cell] if each is not None] if clusters else []
+    if len(set(named)) < len(named):
+        low, high = _clustered(units(cells, weights, clusters), value, size, scale)
+    elif scale.binary:
         low, high = _wilson(value, size)
     else:
         margin = _t_margin(list(cells.values()), size, scale)
         low, high = value - margin, value + margin
     low, high = max(min(low, value), scale.low), min(max(high, value), scale.high)
     return Estimate(value, low, high, sum(map(len, cells.values())))
+
+
+def _clustered(
+    clusters: list[list[tuple[float, float]]], value: float, size: float, scale: Scale
+) -> tuple[float, float]:
+    """From the spread between clusters. `size` is the effective number of items."""
+    from scipy.special import stdtrit
+
+    if len(clusters) == 1 and not scale.binary:
+        return scale.low, scale.high
+    fewest = 1 / sum(sum(weight for weight, _ in each) ** 2 for each in clusters)
+    between = sum(sum(weight * (score - value) for weight, score in each) ** 2 for each in clusters)
+    between *= fewest / max(fewest - 1, 1)
+    if scale.binary:
+        # Wilson's interval at the size that the design effect leaves. A few faults say little about how
+        # they cluster, so one more cluster that fails as a whole is allowed for.
+        within = value * (1 - value) / size
+        effect = (between + 1 / fewest**2) / (within + 1 / (fewest * size))
+        return _wilson(value, max(size / max(effect, 1), fewest))
+    between = max(between, ((scale.high - scale.low) / 4) ** 2 / (fewest * max(fewest - 1, 1)))
+    margin = float(stdtrit(max(fewest - 1, 1), 0.975)) * sqrt(between)
+    return value - margin, value + margin
 
 
 def _wilson(rate: float, size: float) -> tuple[float, float]:

@@ -176,8 +176,9 @@ def test_gaps_written_by_pandas_and_empty_fields(bench, tmp_path):
 
 
 def test_the_benchmark_knows_no_http_threads_or_torch():
-    tree = ast.parse((SCRIPTS / "newseval" / "benchmarks" / "alignbench.py").read_text(encoding="utf-8"))
+    modules = (SCRIPTS / "newseval" / "benchmarks" / "alignbench").glob("*.py")
+    tree = ast.parse("\n".join(path.read_text(encoding="utf-8") for path in modules))
     names = {node.module or "" for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
     names |= {alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names}
     barred = {"requests", "openai", "http", "urllib", "threading", "concurrent", "torch", "api", "local"}
-    assert not barred & {part for name in names for part in name.split(".")}
+    assert names and not barred & {part for name in names for part in name.split(".")}

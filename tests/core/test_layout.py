@@ -2,15 +2,17 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
 from support import REPO, SCRIPTS
 
 LAYERS = [
-    ["cli"],
+    ["cli", "_api"],
     ["report", "_feeds"],
     ["steps"],
     ["benchmarks", "official"],
+    ["_asking"],
     ["runner"],
     ["journal", "progress", "spend"],
     ["models"],
@@ -21,22 +23,51 @@ LAYERS = [
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 
 
-def imports():
-    """Each import in the package, as the part that makes it and the dotted name that it loads."""
+def nodes(tree):
+    """All but the imports that only a type checker makes."""
+    for node in ast.iter_child_nodes(tree):
+        if not (isinstance(node, ast.If) and getattr(node.test, "id", "") == "TYPE_CHECKING"):
+            yield node
+            yield from nodes(node)
+
+
+def modules():
+    """Each module of the package, and the dotted names that it loads, within functions too."""
+    found = {}
     for path in (SCRIPTS / "newseval").rglob("*.py"):
         parts = path.relative_to(SCRIPTS).with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        names = found[".".join(parts)] = []
+        for node in nodes(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
-                yield from ((parts[1], each.name) for each in node.names)
+                names += [each.name for each in node.names]
             elif isinstance(node, ast.ImportFrom):
                 module = resolve_name("." * node.level + (node.module or ""), ".".join(parts[:-1]))
-                yield from ((parts[1], f"{module}.{each.name}") for each in node.names)
+                names += [f"{module}.{each.name}" for each in node.names]
+    return found
+
+
+MODULES = modules()
+
+
+def imports():
+    return [(module.split(".")[1], name) for module, names in MODULES.items() for name in names]
 
 
 def test_imports_point_down():
     edges = {(part, name.split(".")[1]) for part, name in imports() if name.startswith("newseval.")}
     assert ("cli", "steps") in edges
     assert {(part, target) for part, target in edges if DEPTH[target] < DEPTH[part]} == set()
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    def home(name):
+        parent = name.rpartition(".")[0]
+        spellings = (name, f"{name}.__init__", parent, f"{parent}.__init__")
+        return next((each for each in spellings if each in MODULES), None)
+
+    graph = {module: {*map(home, names)} - {None} for module, names in MODULES.items()}
+    order = list(TopologicalSorter(graph).static_order())
+    assert order.index("newseval.runner") < order.index("newseval.steps.answer")
 
 
 def test_a_benchmark_knows_no_http_or_torch():

@@ -195,7 +195,7 @@ def test_run_with_later_dates_pays_only_for_the_new_days(desk, chain):
     assert chain(6, 6) == (12, 12 * 3)
     assert chain(3, 7) == (0, 0)
     assert list(counted().values()) == [24] * 6
-    assert len(list(desk.root.glob("output/m/m_*.jsonl"))) == 6
+    assert len(list(desk.root.glob("output/m/m_daily-oracle_*-*.jsonl"))) == 6
 
 
 def test_run_finishes_a_day_that_the_feed_has_since_lost(desk, writer, chain):

@@ -189,7 +189,7 @@ def test_dates_and_limits_narrow_the_asking_and_shrink_no_file(desk):
     flags = "--input_path q.csv --output_path out"
     assert len(desk.eval(f"{flags} --start_date 2024-02-10 --end_date 2024-03-10")) == 2
     assert len(desk.eval(flags)) == 4
-    files = [*desk.root.glob("output/m/m_*.jsonl"), desk.root / "out/closed-book/m/q.csv"]
+    files = [*desk.root.glob("output/m/m_daily-oracle_*-*.jsonl"), desk.root / "out/closed-book/m/q.csv"]
     whole = [path.read_bytes() for path in files]
     assert desk.eval(f"{flags} --start_date 2024-05-01 --limit 1") == []
     assert [path.read_bytes() for path in files] == whole
@@ -284,7 +284,7 @@ def test_the_run_remembers_its_knowledge_cutoff(desk):
 def test_a_damaged_answer_file_is_named_and_restored_unpaid(desk):
     desk.write("q.csv", [tf(1)])
     desk.eval("--input_path q.csv")
-    (path,) = desk.root.glob("output/m/m_*.jsonl")
+    (path,) = desk.root.glob("output/m/m_daily-oracle_*-*.jsonl")
     path.write_bytes(path.read_bytes()[:-9])
     desk.score(code=2)
     assert f"{path.name}, line 2" in desk.err

@@ -17,5 +17,12 @@ BENCHMARKS = {
 
 
 def open_benchmark(name: str, settings: Settings, options: Options) -> Benchmark:
+    """`name` is one of BENCHMARKS."""
     module, kind = BENCHMARKS[name].split(":")
     return getattr(import_module(f"{__name__}.{module}"), kind)(settings, options)
+
+
+def _built_in(name: str) -> str | None:
+    """The benchmark that a name stands for, in any case and with either dash."""
+    name = name.lower().replace("_", "-")
+    return name if name in BENCHMARKS else None

@@ -1,4 +1,4 @@
-"""What a benchmark must say: what to ask, which files to keep, and how to count."""
+"""What a benchmark must say: what to ask, and how to count."""
 
 from __future__ import annotations
 
@@ -6,17 +6,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from ..errors import UserError
-from ..models.base import Request, Sampling
+from ..models.base import Model, Request, Sampling
 from ..notices import notice_once
 from ..paths import command
 from ..runs import Run
 from ..settings import Settings
 from ..stats import Estimate, Scale
 from .records import Answer, Headline, Item, Verdicts, digest
+from .store import Job as Job
+from .store import JsonLinesStore, Store
 
 
 @dataclass(frozen=True)
@@ -39,18 +42,6 @@ class Options:
     knowledge_cutoff: str | None = None
     """The model's, as YYYY-MM."""
     date_order: Literal["dmy", "mdy"] | None = None
-
-
-@dataclass(frozen=True)
-class Job:
-    """Items that are answered together and saved together. A job displaces no other of the run."""
-
-    items: list[Item]
-    data: str
-    """Names the items in the signature."""
-    name: str = "main"
-    ids: Sequence[str] = ()
-    """The items' ids, where they are already worked out."""
 
 
 @dataclass(frozen=True)
@@ -91,12 +82,12 @@ class Scores:
 
 
 class Benchmark(ABC):
-    name: ClassVar[str]
-    title: ClassVar[str]
-    score_suffix: ClassVar[str]
+    name: str
+    title: str
+    score_suffix: str
     official_data: ClassVar[Mapping[str, str]] = {}
     """The name of each published set, by the digest of its items."""
-    judged: ClassVar[bool] = False
+    judged: bool = False
     asks_twice: ClassVar[bool] = False
     """Whether an unreadable verdict is asked for once more."""
     remembered: ClassVar[tuple[str, ...]] = ()
@@ -131,32 +122,58 @@ class Benchmark(ABC):
     def prompts(self, local: bool) -> str:
         """Names the answering prompts in the signature."""
 
+    def answered_items(self, path: Path) -> list[Item]:
+        """An item for each row of a table of answers, with the row's `output` and `model`."""
+        raise UserError(f"{self.title} does not take --answers. Name a run or a result file instead.")
+
+    def imported_prompt(self, item: Item) -> str:
+        """What stands for the prompt of an answer that was made elsewhere."""
+        return self.requests(item, False)[0].prompt
+
+    def imported_job(self, path: Path, items: list[Item]) -> Job:
+        """The job that holds one model's rows of such a table."""
+        return self.job(path, items)
+
     # Files
 
-    @abstractmethod
+    @cached_property
+    def _store(self) -> Store:
+        return JsonLinesStore(self)
+
     def run_name(self, file_name: str) -> str | None:
-        """The run whose answers or verdicts a file of this name holds, if any."""
+        return self._store.run_name(file_name)
 
-    @abstractmethod
     def write_answers(self, run: Run, job: Job, answers: list[Answer]) -> Path:
-        """Save the answers, the failed and unasked too, and give the main file's path."""
+        return self._store.write_answers(run, job, answers)
 
-    @abstractmethod
     def read_answers(self, run: Run) -> list[Answer]:
-        """The answers of all the run's jobs."""
+        return self._store.read_answers(run)
 
     def adopt(self, path: Path) -> list[Run]:
-        """The runs in a file that the user names for scoring."""
-        name = self.run_name(path.name)
-        if name is None:
-            raise UserError(f"{path} is not named like a {self.title} result. Name the run's folder instead.")
-        return [Run(path.parent, name, self.name)]
+        return self._store.adopt(path)
+
+    def judges(self, run: Run) -> dict[str, Path]:
+        return self._store.judges(run)
+
+    def read_verdicts(self, run: Run, judge: str) -> Verdicts:
+        return self._store.read_verdicts(run, judge)
+
+    def write_verdicts(self, run: Run, judge: str, part: str, answers: list[Answer], found: Verdicts) -> None:
+        self._store.write_verdicts(run, judge, part, answers, found)
 
     # Judging. A benchmark without a judge leaves these as they are.
 
     def facets(self, item: Item) -> dict[str, Facet]:
         """What a judge grades in an answer to this item."""
         return {}
+
+    def label_facets(self, item: Item) -> dict[str, Facet]:
+        """What a person can grade on a label sheet."""
+        return self.facets(item)
+
+    def for_judge(self, judge: Model) -> Benchmark:
+        """This benchmark as that judge grades it."""
+        return self
 
     def question(self, answer: Answer) -> str:
         """What was asked, without any one model's markup."""
@@ -165,6 +182,10 @@ class Benchmark(ABC):
     def judge_requests(self, answer: Answer) -> dict[str, Request]:
         """A request for each of the item's facets."""
         return {}
+
+    def verdict_basis(self, item: Item, facet: str) -> str:
+        """Names what a verdict rests on beside the answer, so that a changed rubric can be noticed."""
+        return ""
 
     def judge_prompts(self) -> str:
         """Checks the judge's prompts, and names them in the signature."""
@@ -177,22 +198,18 @@ class Benchmark(ABC):
         """The items of one part never mix two judges."""
         return self.name
 
-    def judges(self, run: Run) -> dict[str, Path]:
-        """The judges whose verdicts the run holds, each with one of its files."""
-        return {}
-
-    def read_verdicts(self, run: Run, judge: str) -> Verdicts:
-        return {}
-
-    def write_verdicts(self, run: Run, judge: str, part: str, answers: list[Answer], found: Verdicts) -> None:
-        """Save the verdicts on one part's answers."""
-        raise NotImplementedError
-
     # Scoring
 
     @abstractmethod
     def score(self, answers: list[Answer], verdicts: Verdicts) -> Scores:
         """A pure function of the saved records."""
+
+    def save_scores(self, run: Run, scores: Scores) -> None:  # noqa: B027
+        """Keep whatever a later report needs beside the score file. The run's lock is held."""
+
+    def shown(self, item: Item) -> dict[str, str] | None:
+        """The item's texts for a reader, by their titles. None leaves the choice to the report."""
+        return None
 
     # Helpers
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, get_args
 
@@ -32,11 +33,19 @@ CAUSES = {
     "judge_too_long": "too long for the judge",
     "judge_filtered": "blocked by the judge's provider",
     "unreadable": "verdict unreadable",
+    "no_score": "the check gave no score",
+    "check_failed": "the check raised an error",
+    "not_scored": "answered since it was last scored",
 }
 
 
 def digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode("utf-8", "surrogatepass")).hexdigest()[:16]
+
+
+def folded(text: str) -> str:
+    """The form in which keys and options are compared. Signs count: -5% is not 5%."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".。")
 
 
 @dataclass(frozen=True)
@@ -75,11 +84,23 @@ class Verdict:
     """`result.model` is empty in a verdict made by other scripts than ours."""
     first_reply: str | None = None
     """An unreadable reply that was asked for once more."""
+    basis: str = field(default="", kw_only=True)
+    """What `Benchmark.verdict_basis` gave when it was asked for."""
 
 
 # The item, the exact answer and the facet: a verdict counts for nothing else.
 VerdictKey = tuple[str, str, str]
 Verdicts = dict[VerdictKey, Verdict]
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A fault in an answer: `answer[start:end]`, its kind, and the reason in words."""
+
+    start: int
+    end: int
+    kind: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -98,6 +119,9 @@ class Record:
     """The right choice, for an item that has one."""
     groups: Mapping[str, str] = field(default_factory=dict)
     """What a report may break the score down by, such as `task` or `domain`."""
+    cluster: str | None = None
+    """Records of one cluster, such as an article, belong together and count as one unit in the statistics."""
+    flags: tuple[Flag, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -110,6 +134,8 @@ class Headline:
     weights: Mapping[Cell, float] | None = None
     """Each cell's weight; equal where None."""
     judged: bool = False
+    screening: bool = False
+    """Graded by a classifier that is good for finding suspects, and not for choosing a model."""
 
     @cached_property
     def estimate(self) -> Estimate | None:
@@ -118,13 +144,24 @@ class Headline:
     def over(self, value: Callable[[Record], float | None], scale: Scale | None = None) -> Estimate | None:
         """The same weighted mean of another value for each record, leaving out those with None."""
         cells: dict[Cell, list[float]] = defaultdict(list)
+        clusters: dict[Cell, list[str | None]] = defaultdict(list)
         for record in self.records:
             if (score := value(record)) is not None:
                 cells[record.cell].append(score)
-        return estimate(cells, scale or self.scale, self.weights)
+                clusters[record.cell].append(record.cluster)
+        return estimate(cells, scale or self.scale, self.weights, clusters)
 
     def within(self, group: str, name: str) -> Estimate | None:
         return self.over(lambda record: record.score if record.groups.get(group) == name else None)
+
+    def by(self, group: str) -> dict[str, Estimate]:
+        """The mean for each value of a group that has a scored item."""
+        records = defaultdict(list)
+        for record in self.records:
+            if name := record.groups.get(group):
+                records[name].append(record)
+        estimates = {name: replace(self, records=records[name]).estimate for name in sorted(records)}
+        return {name: found for name, found in estimates.items() if found}
 
     @cached_property
     def judge_models(self) -> list[str]:
@@ -202,9 +239,7 @@ def withheld_until_judged(records: list[Record]) -> list[Record]:
     )
     withheld = {id(record) for record in empty[round(share * len(empty)) :]}
     return [
-        Record(each.answer, each.cell, None, "not_judged", groups=each.groups)
-        if id(each) in withheld
-        else each
+        replace(each, score=None, status="not_judged", facets={}) if id(each) in withheld else each
         for each in records
     ]
 
@@ -235,6 +270,19 @@ def coverage(records: Iterable[_Counted]) -> dict[str, Any]:
     if noted := {cause: number for cause, number in scored.items() if cause != "ok"}:
         counts["among_scored"] = noted
     return counts
+
+
+def describe_coverage(
+    counts: Mapping[str, Any],
+    cause: Callable[[str], str] = CAUSES.__getitem__,
+    words: tuple[str, str] = ("unscored: {}", "scored, but: {}"),
+) -> list[str]:
+    """Why a coverage's items are unscored, then what is worth knowing about the scored ones."""
+    return [
+        sentence.format(causes)
+        for sentence, group in zip(words, (counts, counts.get("among_scored", {})), strict=True)
+        if (causes := "; ".join(f"{cause(each)} ({group[each]:,})" for each in CAUSES if each in group))
+    ]
 
 
 def result_fields(result: Result | None, prefix: str = "") -> dict[str, str]:

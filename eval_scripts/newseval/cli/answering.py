@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 from shlex import quote
 
-from ..benchmarks import open_benchmark
+from ..benchmarks.task._opening import open_named
 from ..models.base import ModelSpec
 from ..notices import notice
 from ..paths import command
@@ -21,7 +21,7 @@ def show_plan(step: Answering, run: Run, what: str) -> None:
 
 
 def answer(args: Namespace, settings: Settings, spec: ModelSpec, name: str) -> int:
-    benchmark = open_benchmark(args.benchmark, settings, choices.options(args))
+    benchmark = open_named(args.benchmark, settings, choices.options(args))
     run = choices.run_of(args, settings, name, benchmark.name)
     step = Answering(benchmark, spec, run, choices.policy(args))
     if args.dry_run:
@@ -31,7 +31,7 @@ def answer(args: Namespace, settings: Settings, spec: ModelSpec, name: str) -> i
     for path in step.paths:
         print(f"Answers: {path}")
     if finished:
-        flags = "" if benchmark.name == "newsbench" else f" --benchmark {benchmark.name}"
+        flags = "" if benchmark.name == "newsbench" else f" --benchmark {quote(args.benchmark)}"
         flags += f" --root {quote(str(args.root))}" if hasattr(args, "root") else ""
         target = run.folder.name if run.folder.parent == settings.output else run.folder
         judge = " --gpt_eval" if benchmark.judged else ""

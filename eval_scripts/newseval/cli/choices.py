@@ -10,9 +10,8 @@ from ..benchmarks.base import Options
 from ..errors import UserError
 from ..models.base import Engine, ModelSpec, Sampling
 from ..notices import notice
-from ..paths import PUBLISHED_PREFIX
 from ..runner import Policy
-from ..runs import Run, folder_name
+from ..runs import Run, _checked_name
 from ..settings import Settings
 from ..spend import Budget
 
@@ -59,11 +58,7 @@ def default_model(settings: Settings, key: str) -> str:
 
 
 def run_of(args: Namespace, settings: Settings, model_name: str, benchmark: str) -> Run:
-    name = folder_name(getattr(args, "run_name", None) or model_name)
-    if not name.strip(". ") or len(name.encode()) > 120:
-        raise UserError(f"{name!r} cannot name a run's files. Pass a short, plain --run_name.")
-    if name.lower().startswith(PUBLISHED_PREFIX):
-        raise UserError(f"{PUBLISHED_PREFIX}… names the publishers' runs. Pass another --run_name.")
+    name = _checked_name(getattr(args, "run_name", None) or model_name)
     if folder := getattr(args, "output_dir", None):
         return Run(folder.absolute(), name, benchmark)
     return Run.named(settings.output, name, benchmark)

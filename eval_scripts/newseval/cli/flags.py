@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Sequence
 
-from ..benchmarks import BENCHMARKS
+from ..benchmarks import BENCHMARKS, _built_in
 from .oracle_news import add_date_order, day
 from .parser import json_object, month, number, path, positive, switch
 
@@ -15,14 +15,20 @@ ORACLE_SETTINGS = ("closed-book", "open-book", "gold-article")
 def add_benchmark(parser: ArgumentParser, several: bool = False) -> None:
     parser.add_argument(
         "--benchmark",
-        type=_dashed,
-        choices=BENCHMARKS,
+        type=_benchmark,
+        metavar="NAME",
         nargs="+" if several else None,
         default=["newsbench"] if several else "newsbench",
-        help="default: newsbench",
+        help=f"{', '.join(BENCHMARKS)}, or a FILE.py that defines a task; default: newsbench",
     )
     add_limit(parser)
     add_oracle(parser)
+
+
+def _benchmark(name: str) -> str:
+    if not (_built_in(name) or name.lower().endswith(".py")):
+        raise ArgumentTypeError(f"{name!r} is none of {', '.join(BENCHMARKS)}, nor a task's FILE.py")
+    return _built_in(name) or name
 
 
 def _dashed(name: str) -> str:
@@ -107,7 +113,7 @@ def add_local_model(parser: ArgumentParser) -> None:
 
 def add_judge(parser: ArgumentParser, *cap_spellings: str) -> None:
     add = parser.add_argument_group("judging").add_argument
-    add("--judge", metavar="NAME", help="a name from the config, or a hub id or folder for a local judge")
+    add("--judge", metavar="NAME", help="a name from the config, a local judge's hub id or folder, or none")
     add("--judge_base_url", metavar="URL", help="an OpenAI-compatible server that serves the judge")
     add("--judge_api_key_env", metavar="NAME", help="the environment variable that holds the judge's key")
     add(

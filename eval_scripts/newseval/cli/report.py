@@ -6,7 +6,6 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from ..benchmarks import BENCHMARKS, open_benchmark
 from ..errors import UserError
 from ..notices import notice
 from ..paths import command
@@ -52,7 +51,7 @@ def run(args: Namespace, settings: Settings) -> int:
     from ..report.entries import every_run, named_runs
     from ..steps.judge import judge_label
 
-    benchmarks = _benchmarks(settings)
+    benchmarks = _benchmarks(settings, [*args.models, args.baseline])
     baseline = named_runs(benchmarks, args.baseline) if args.baseline else []
     runs = [each for name in args.models for each in named_runs(benchmarks, name)] or every_run(benchmarks)
     findings = _report(
@@ -69,11 +68,14 @@ def report_after(args: Namespace, settings: Settings, planned: Sequence[Run]) ->
     """
     from ..report.entries import every_run, future_baseline
 
-    benchmarks = _benchmarks(settings)
-    baseline = future_baseline(benchmarks, args.baseline, planned) if args.baseline else []
+    targets = [args.baseline, *(str(each.folder) for each in planned)]
+    baseline = (
+        future_baseline(_benchmarks(settings, targets), args.baseline, planned) if args.baseline else []
+    )
 
     def finish() -> bool:
         try:
+            benchmarks = _benchmarks(settings, targets)
             _report(benchmarks, [*every_run(benchmarks), *planned], baseline, args.lang)
         except UserError as error:
             notice(f"Error: {error}\nThe scores are saved. `{command('report')}` makes the report from them.")
@@ -83,11 +85,12 @@ def report_after(args: Namespace, settings: Settings, planned: Sequence[Run]) ->
     return finish
 
 
-def _benchmarks(settings: Settings) -> list[Benchmark]:
+def _benchmarks(settings: Settings, targets: Sequence[str | None]) -> list[Benchmark]:
     """With no options, so that each run is scored whole."""
     from ..benchmarks.base import Options
+    from ..benchmarks.task._opening import stored_benchmarks
 
-    return [open_benchmark(name, settings, Options()) for name in BENCHMARKS]
+    return stored_benchmarks(settings, Options(), targets)
 
 
 def _report(

@@ -34,17 +34,17 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, settings: Settings) -> int:
-    from ..benchmarks import open_benchmark
-    from ..steps.answer import Answering
-    from ..steps.judge import Judging
-    from ..steps.score import score
+    from ..benchmarks.task._opening import open_named
+    from ..steps._pipeline import Pipeline
     from . import choices
     from .tables import show_scores
 
     names = list(dict.fromkeys(args.benchmark))
     if args.data_path and len(names) > 1:
         raise UserError("--data_path names one benchmark's items. Run the benchmarks one by one.")
-    benchmarks = [open_benchmark(name, settings, choices.options(args)) for name in names]
+    benchmarks = [open_named(name, settings, choices.options(args)) for name in names]
+    if len({each.name.lower() for each in benchmarks}) < len(benchmarks):
+        raise UserError(f"Two tasks among {', '.join(names)} have one name. Rename one.")
     policy, judge = choices.policy(args), choices.judge_spec(args, settings)
     # --base_model belongs to the adapter under test.
     judge = replace(judge, engine=replace(judge.engine, base_model=None))
@@ -54,28 +54,19 @@ def run(args: Namespace, settings: Settings) -> int:
     for name, spec in _models(args, settings).items():
         for benchmark in benchmarks:
             each = choices.run_of(args, settings, name, benchmark.name)
-            answering = Answering(benchmark, spec, each, policy)
-            judging = Judging(benchmark, judge, each, policy) if benchmark.judged else None
-            usage, answers = answering.plan(check=not args.dry_run)
-            plans = {"answering": usage}
-            if judging:
-                plans["judging"] = judging.plan(answers, check=not args.dry_run)
-            if args.dry_run:
-                for doing, usage in plans.items():
+            pipeline = Pipeline(benchmark, spec, judge, each, policy)
+            for doing, usage in pipeline.plan(check=not args.dry_run).items():
+                if args.dry_run:
                     print(f"{each.name}: {doing} {benchmark.title} with {usage.model.id} needs {usage}.")
-            work.append((benchmark, each, answering, judging))
-    write_report = report.report_after(args, settings, [each for _, each, _, _ in work])
+            work.append(pipeline)
+    write_report = report.report_after(args, settings, [each.run for each in work])
     if args.dry_run:
         return 0
 
-    finished = True
-    for benchmark, each, answering, judging in work:
-        finished &= answering.run()
-        if not answering.paths:
-            continue
-        if judging:
-            finished &= judging.run()
-        show_scores(*score(benchmark, each))
+    for pipeline in work:
+        if pipeline.ask():
+            show_scores(*pipeline.score())
+    finished = all(each.finished for each in work)
     finished &= write_report()
     return 0 if finished else 1
 

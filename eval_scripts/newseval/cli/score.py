@@ -13,6 +13,7 @@ from .parser import path
 
 if TYPE_CHECKING:
     from ..benchmarks.base import Benchmark
+    from ..benchmarks.records import Answer
     from ..runs import Run
     from ..settings import Settings
     from ..steps.judge import Judging
@@ -32,6 +33,12 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--gpt_eval", action="store_true", help="ask the judge for the verdicts that are missing"
     )
+    parser.add_argument(
+        "--answers",
+        type=path,
+        metavar="FILE",
+        help="score answers that were made elsewhere: a table with the items' columns and output",
+    )
     flags.add_benchmark(parser)
     flags.add_judge(parser, "--max_new_tokens")
     add = parser.add_argument_group("checking the judge").add_argument
@@ -47,18 +54,20 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, settings: Settings) -> int:
-    from ..benchmarks import open_benchmark
+    from ..benchmarks.task._opening import open_named
+    from ..steps._importing import read_table, save_table
     from ..steps.judge import judge_label
     from ..steps.labels import check_sheets, export_sheet, import_sheets
-    from ..steps.score import evaluate, find_runs, score
+    from ..steps.score import NO_JUDGE, evaluate, find_runs, score
     from . import choices
     from .tables import show_scores
 
     options = choices.options(args)
     if args.export_labels:
         options = replace(options, limit=None)  # here it is the size of the sheet
-    benchmark = open_benchmark(args.benchmark, settings, options)
-    runs = find_runs(benchmark, args.target or None)
+    benchmark = open_named(args.benchmark, settings, options)
+    table = read_table(benchmark, args.answers, args.target) if args.answers else {}
+    runs = list(table) or find_runs(benchmark, args.target or None)
     if (args.export_labels or args.human_labels) and len(runs) > 1:
         names = ", ".join(each.folder.name for each in runs)
         raise UserError(f"Labels belong to one run. Name it with --model_name_or_result_path: {names}.")
@@ -66,11 +75,14 @@ def run(args: Namespace, settings: Settings) -> int:
     judge = judge_label(args.judge, settings) if args.judge else None
     if options.limit and not args.gpt_eval:
         notice("--limit narrows what is judged. Scores always cover all the saved answers.")
-    judging = _judging(args, benchmark, runs) if args.gpt_eval and benchmark.judged else {}
+    judges = args.gpt_eval and benchmark.judged and (judge or "").lower() != NO_JUDGE
+    judging = _judging(args, benchmark, runs, table) if judges else {}
     if args.dry_run:
         if not judging:
             print("0 calls: nothing would be sent to a judge.")
         return 0
+    for each, answers in table.items():
+        save_table(benchmark, args.answers, each, answers)
     code = 0
     for each in runs:
         if each in judging and not judging[each].run():
@@ -94,7 +106,9 @@ def run(args: Namespace, settings: Settings) -> int:
     return code
 
 
-def _judging(args: Namespace, benchmark: Benchmark, runs: list[Run]) -> dict[Run, Judging]:
+def _judging(
+    args: Namespace, benchmark: Benchmark, runs: list[Run], table: dict[Run, list[Answer]]
+) -> dict[Run, Judging]:
     """The runs to judge, each listed with its calls before any is paid for."""
     from ..steps.judge import Judging
     from . import choices
@@ -102,14 +116,14 @@ def _judging(args: Namespace, benchmark: Benchmark, runs: list[Run]) -> dict[Run
     spec, policy = choices.judge_spec(args, benchmark.settings), choices.policy(args)
     steps = {}
     for each in runs:
-        if each.imported and not args.target:
+        if each.imported and not (args.target or table):
             notice(
                 f"{each.name}: made by other scripts, so it is judged only when named, with "
                 f"--model_name_or_result_path {each.folder.name}."
             )
             continue
         try:
-            answers = benchmark.read_answers(each)
+            answers = table.get(each) or benchmark.read_answers(each)
         except UserError:
             if len(runs) == 1 or args.dry_run:
                 raise

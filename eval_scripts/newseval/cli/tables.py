@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..benchmarks.records import CAUSES, Headline, coverage
+from ..benchmarks.records import Headline, coverage, describe_coverage
 from ..stats import Estimate
 from ..steps.score import Evaluation
 
@@ -51,7 +51,8 @@ def show_scores(evaluation: Evaluation, path: Path) -> None:
 
 
 def _show_agreement(agreement: dict[str, Any]) -> None:
-    rows, worst = [], []
+    rows = []
+    worst: list[tuple[str, dict[str, Any]]] = []
     for facet, each in agreement["facets"].items():
         figures = ["too few", "", ""]
         if not each["too_few"]:
@@ -62,8 +63,9 @@ def _show_agreement(agreement: dict[str, Any]) -> None:
                 f"{each['bias']:+.2f}",
             ]
         rows.append([facet, str(each["labels"]), *figures])
-        if facet not in agreement["headlines"]:
-            worst += [(facet, case) for case in each["worst"]]
+        # A headline's line repeats the cases of its facets.
+        listed = [case for _, case in worst] if facet in agreement["headlines"] else []
+        worst += [(facet, case) for case in each["worst"] if case not in listed]
     header = ["Judge against your labels", "Labels", "Same score", "Agreement", "Judge minus you"]
     print("", *format_table(header, rows), sep="\n")
     rows = []
@@ -98,16 +100,7 @@ def _headline_row(headline: Headline) -> list[str]:
 
 def remarks(counts: Mapping[str, Any]) -> list[str]:
     """A coverage's causes, in words."""
-    groups = {"unscored": counts, "scored, but": counts.get("among_scored", {})}
-    return [
-        f"{name}: {causes}"
-        for name, group in groups.items()
-        if (
-            causes := "; ".join(
-                f"{words} ({group[cause]:,})" for cause, words in CAUSES.items() if cause in group
-            )
-        )
-    ]
+    return describe_coverage(counts)
 
 
 def _cell(value: str | Estimate | None) -> str:

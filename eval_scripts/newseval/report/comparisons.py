@@ -112,7 +112,9 @@ def _gaps(a: Score, b: Score) -> dict[ItemKey, float]:
 
 
 def _test(layout: Score, gaps: Iterable[tuple[ItemKey, float]]) -> Difference | None:
-    cells, records = defaultdict(list), layout.records
+    cells, clusters = defaultdict(list), defaultdict(list)
     for key, gap in gaps:
-        cells[records[key].cell].append(gap)
-    return paired_difference(cells, layout.headline.scale, layout.headline.weights)
+        record = layout.records[key]
+        cells[record.cell].append(gap)
+        clusters[record.cell].append(record.cluster)
+    return paired_difference(cells, layout.headline.scale, layout.headline.weights, clusters)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from math import fsum, sqrt
 
-from ..stats import Cell, Scale, shares
+from ..stats import Cell, Scale, units
 
 LEVEL = 0.05
 
@@ -34,22 +34,28 @@ def clear_gap(scale: Scale) -> float:
 
 
 def paired_difference(
-    cells: Mapping[Cell, Sequence[float]], scale: Scale, weights: Mapping[Cell, float] | None = None
+    cells: Mapping[Cell, Sequence[float]],
+    scale: Scale,
+    weights: Mapping[Cell, float] | None = None,
+    clusters: Mapping[Cell, Sequence[Hashable]] | None = None,
 ) -> Difference | None:
     """From each cell's per-item differences, weighted as the headline weights its cells.
 
     Two runs agree on most items, so a plain t test on a short run sees little or no spread and
     claims too much. One more item won by each side mends that. For 0/1 scores in equal cells this
-    is Bonett and Price's interval, with t in place of z.
+    is Bonett and Price's interval, with t in place of z. A cluster counts as one item, with its mean gap.
     """
     from scipy.special import stdtr, stdtrit
 
     cells = {cell: gaps for cell, gaps in cells.items() if gaps}
     if not cells:
         return None
-    share = shares(cells, weights)
-    terms = [(share[cell] / len(gaps), gap) for cell, gaps in cells.items() for gap in gaps]
-    items, value = len(terms), round(fsum(weight * gap for weight, gap in terms), 12) + 0.0
+    terms = []
+    for unit in units(cells, weights, clusters):
+        whole = fsum(weight for weight, _ in unit)
+        terms.append((whole, unit[0][1] if len(unit) == 1 else fsum(w * gap for w, gap in unit) / whole))
+    items = sum(map(len, cells.values()))
+    value = round(fsum(weight * gap for weight, gap in terms), 12) + 0.0
     size = 1 / fsum(weight**2 for weight, _ in terms)
 
     terms += [(1 / size, clear_gap(scale)), (1 / size, -clear_gap(scale))]

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from .._asking import ask_then_save
 from ..benchmarks.base import Benchmark, Job
 from ..benchmarks.records import CAUSES, Answer, digest
 from ..errors import UserError
@@ -29,6 +29,7 @@ class Answering:
     def __init__(self, benchmark: Benchmark, spec: ModelSpec, run: Run, policy: Policy) -> None:
         self._benchmark, self._spec, self._run, self._policy = benchmark, spec, run, policy
         self._jobs = benchmark.jobs()
+        _check_own(run)
         self.paths: list[Path] = []
         """The files that `run` wrote."""
 
@@ -52,16 +53,17 @@ class Answering:
             ]
             # If the process is killed, this tells scoring that the files lag behind the journal.
             self._mark(known, interrupted=True)
-            try:
-                results = runner.ask(wanted, "Answering")
-            except (UserError, KeyboardInterrupt):
-                with suppress(UserError):
-                    if not (runner.received and self._save(asking, runner)):
-                        self._mark(known, interrupted=False)
-                raise
-            if not self._save(asking, runner):
-                self._mark(known, interrupted=False)
-        return not any(map(unfinished, results))
+            replaces = any(self._benchmark.run_name(path.name) for path in self._run.files().values())
+            return ask_then_save(
+                [runner],
+                lambda: runner.ask(wanted, "Answering"),
+                lambda: runner.saved([request for each in asking for request in each.first_requests]),
+                lambda: self._save(asking, runner),
+                f"Nothing was answered, so the files of {self._run.name} stay as they were."
+                if replaces
+                else None,
+                unchanged=lambda: self._mark(known, interrupted=False),
+            )
 
     def _asking(self, runner: Runner) -> list[_Asking]:
         """One limit holds for all the jobs together."""
@@ -83,16 +85,11 @@ class Answering:
         if jobs:
             self._run.save_manifest()
 
-    def _save(self, asking: list[_Asking], runner: Runner) -> bool:
-        """False where nothing was answered, which is no reason to replace earlier answers."""
+    def _save(self, asking: list[_Asking], runner: Runner) -> None:
         benchmark, run = self._benchmark, self._run
-        found = [each.answers() for each in asking]
-        nothing = all(unfinished(answer.result) for answers, _ in found for answer in answers)
-        if nothing and any(benchmark.run_name(path.name) for path in run.files().values()):
-            notice(f"Nothing was answered, so the files of {run.name} stay as they were.")
-            return False
         benchmark.remember(run)
-        for each, (answers, requests) in zip(asking, found, strict=True):
+        for each in asking:
+            answers, requests = each.answers()
             prompts = benchmark.prompts(runner.model.local)
             if system := benchmark.options.system_prompt:
                 prompts += f"+system@{digest(system)[:8]}"
@@ -103,12 +100,11 @@ class Answering:
                 "prompts": prompts,
             }
             made |= describe(runner, requests)
-            _tell_of_loss(run.manifest["jobs"].get(each.job.name), made)
+            _warn_of_changed_settings(run.manifest["jobs"].get(each.job.name), made)
             run.manifest["jobs"][each.job.name] = made
             self.paths.append(benchmark.write_answers(run, each.job, answers))
             run.save_manifest()
-            _tell_outcomes(answers)
-        return True
+            _report_outcomes(answers)
 
 
 class _Asking:
@@ -129,6 +125,7 @@ class _Asking:
             [*map(adjusted, benchmark.requests(item, runner.model.local))] for item in job.items
         ]
         self._within_limit = within_limit
+        self.first_requests = [requests[0] for requests in self._requests]
         self.wanted = [request for place in self._within_limit for request in self._requests[place]]
 
     def answers(self) -> tuple[list[Answer], list[Request]]:
@@ -153,7 +150,15 @@ class _Asking:
         return [stand_in(each) if fresh or unfinished(each.result) else each for each in self.answers()[0]]
 
 
-def _tell_of_loss(before: dict[str, Any] | None, now: dict[str, Any]) -> None:
+def _check_own(run: Run) -> None:
+    if source := run.manifest.get("answers_from"):
+        raise UserError(
+            f"{run.name} holds the answers of {source}, which must not mix with new ones. "
+            "Pass another --run_name."
+        )
+
+
+def _warn_of_changed_settings(before: dict[str, Any] | None, now: dict[str, Any]) -> None:
     """A file holds the answers of one model and one setting, so a partial run under others is smaller."""
     changed = before and any(before.get(name) != now[name] for name in ("identity", "prompts", "decoding"))
     if changed and now["asked"] < now["items"]:
@@ -163,7 +168,7 @@ def _tell_of_loss(before: dict[str, Any] | None, now: dict[str, Any]) -> None:
         )
 
 
-def _tell_outcomes(answers: list[Answer]) -> None:
+def _report_outcomes(answers: list[Answer]) -> None:
     statuses = Counter(answer.status for answer in answers)
     for status in ("too_long", "filtered", "truncated", "truncated_empty", "empty"):
         if statuses[status]:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import replace
 
+from .._asking import UnreadableVerdicts, ask_then_save
 from ..benchmarks.base import Benchmark, Job
 from ..benchmarks.records import Answer, Verdict, VerdictKey, Verdicts
-from ..errors import UserError
 from ..journal import Journal
-from ..models import canonical_name, family
-from ..models.base import ModelSpec, Request
-from ..notices import notice, notice_once
-from ..runner import Policy, Runner, unfinished
+from ..models import candidates, canonical_name, family
+from ..models.base import ModelSpec, Request, Result
+from ..notices import notice_once
+from ..runner import Policy, Runner
 from ..runs import Run, folder_name
 from ..settings import Settings
 from ..spend import Usage
@@ -42,9 +41,10 @@ def warn_of_kinship(judge_id: str, run: Run, settings: Settings) -> None:
 
 class Judging:
     def __init__(self, benchmark: Benchmark, spec: ModelSpec, run: Run, policy: Policy) -> None:
-        self._benchmark, self._spec, self._run, self._policy = benchmark, spec, run, policy
+        self._spec, self._run, self._policy = spec, run, policy
         self._label = judge_label(spec.name, benchmark.settings)
-        self._prompts = benchmark.judge_prompts()
+        self._benchmark = benchmark.recalling(run).for_judge(candidates(spec, benchmark.settings)[0])
+        self._prompts = self._benchmark.judge_prompts()
 
     def plan(self, answers: list[Answer] | None = None, check: bool = False) -> Usage:
         """What is left to pay for these answers, by default the saved ones. Calls nothing."""
@@ -67,17 +67,39 @@ class Judging:
             first = {key: requests[key] for key in wanted}
             if first:
                 warn_of_kinship(runner.model.id, self._run, self._benchmark.settings)
-            try:
-                results = runner.ask(list(first.values()), "Judging")
-                second = self._second_tries(runner, first)
-                results += runner.ask(list(second.values()), "Judging again where unreadable")
-            except (UserError, KeyboardInterrupt):
-                if runner.received:
-                    with suppress(UserError):
-                        self._save(runner, parts, requests)
-                raise
-            self._save(runner, parts, requests)
-        return not any(map(unfinished, results))
+            kept = f"{self._label} gave no verdict, so the earlier verdicts of {self._run.name} stand."
+            return ask_then_save(
+                [runner],
+                lambda: self._ask(runner, first),
+                lambda: runner.saved(list(requests.values())),
+                lambda: self._save(runner, parts, requests),
+                kept if self._benchmark.judges(self._run) else None,
+            )
+
+    def _ask(self, runner: Runner, first: dict[VerdictKey, Request]) -> list[Result | None]:
+        facets = {(request.system, request.prompt): key[2] for key, request in first.items()}
+
+        def readable(request: Request, result: Result) -> bool:
+            return (
+                self._benchmark.read_verdict(facets[request.system, request.prompt], result.text) is not None
+            )
+
+        def ask_twice(until: UnreadableVerdicts | None) -> list[Result | None]:
+            results = runner.ask(list(first.values()), "Judging", until=until)
+            second = list(self._second_tries(runner, first).values())
+            return results + runner.ask(second, "Judging again where unreadable")
+
+        breaker = UnreadableVerdicts(readable)
+        results = ask_twice(breaker)
+        if not (breaker.tripped and None in results):
+            return results
+        # A verdict of an earlier command, or a second try, can still show that this judge is understood.
+        asked = [*first.values(), *self._second_tries(runner, first).values()]
+        for request, result in zip(asked, runner.saved(asked), strict=True):
+            breaker(request, result)
+        if breaker.tripped:
+            raise breaker.error(runner.model.id, "--judge_max_new_tokens")
+        return ask_twice(None)
 
     def _runner(self, journal: Journal) -> Runner:
         return Runner(self._spec, self._benchmark.settings, journal, self._policy)
@@ -147,6 +169,8 @@ class Judging:
     ) -> None:
         second = self._second_tries(runner, requests)
         second_results = dict(zip(second, runner.saved(list(second.values())), strict=True))
+        benchmark, run = self._benchmark, self._run
+        items = {answer.id: answer.item for answers in parts.values() for answer in answers}
         verdicts: Verdicts = {}
         for (key, request), result in zip(
             requests.items(), runner.saved(list(requests.values())), strict=True
@@ -155,11 +179,8 @@ class Judging:
                 retried = second_results.get(key)
                 final = retried or result
                 named = replace(final, model=final.model or runner.model.id)
-                verdicts[key] = Verdict(request.prompt, named, result.text if retried else None)
-        benchmark, run = self._benchmark, self._run
-        if requests and all(unfinished(each.result) for each in verdicts.values()) and benchmark.judges(run):
-            notice(f"{self._label} gave no verdict, so the earlier verdicts of {run.name} stand.")
-            return
+                basis = benchmark.verdict_basis(items[key[0]], key[2])
+                verdicts[key] = Verdict(request.prompt, named, result.text if retried else None, basis=basis)
         imported = benchmark.read_answers(run) if run.imported else []
         for part, answers in parts.items():
             benchmark.write_verdicts(run, self._label, part, answers, verdicts)
@@ -168,6 +189,7 @@ class Judging:
             benchmark.write_answers(run, Job([each.item for each in imported], "imported"), imported)
         if requests:
             made = describe(runner, list(requests.values())) | {"prompts": self._prompts}
+            made["classifier"] = runner.model.classifier
             made["usage"] = runner.usage([*requests.values(), *second.values()]).as_json()
             self._run.manifest["judges"][self._label] = made
         self._run.manifest["latest_judge"] = self._label

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from ..agreement import FEWEST_LABELS, Sample, agree, corrected_mean
-from ..benchmarks.base import Facet
+from ..benchmarks.base import Benchmark, Facet, Scores
 from ..benchmarks.records import Headline, Record, digest
 from ..errors import Faults, UserError, check_format
 from ..files import json_bytes, label, number, read_json, read_rows, text, write_xlsx
 from ..journal import lock
 from ..notices import count, notice
+from ..runs import Run
 from ..stats import Scale, shares
-
-if TYPE_CHECKING:
-    from .score import Evaluation
 
 FORMAT_VERSION = 1
 _COLUMNS = {"id": [], "facet": [], "score": ["human score", "label", "rating", "分数", "得分", "评分"]}
@@ -36,6 +34,19 @@ _DISAGREEMENTS_SHOWN = 5
 Labels = dict[tuple[str, str], float]
 
 
+class _Scored(Protocol):
+    """What labels need of an `Evaluation`."""
+
+    @property
+    def run(self) -> Run: ...
+
+    @property
+    def benchmark(self) -> Benchmark: ...
+
+    @property
+    def scores(self) -> Scores: ...
+
+
 def check_sheets(to_write: Path | None, to_read: Sequence[Path]) -> None:
     """Raise for what can be known before a judge is paid."""
     for sheet in to_read:
@@ -46,13 +57,15 @@ def check_sheets(to_write: Path | None, to_read: Sequence[Path]) -> None:
         raise UserError(f"{to_write} exists and may hold someone's work. Name a new file.")
 
 
-def export_sheet(evaluation: Evaluation, path: Path, size: int) -> int:
+def export_sheet(evaluation: _Scored, path: Path, size: int) -> int:
     """Write `size` judged answers for each headline, without the judge's scores. Gives the rows written."""
     check_sheets(path, ())
-    sample: dict[str, Record] = {}
+    sample: dict[str, dict[str, tuple[Record, Facet]]] = {}
     for headline in evaluation.scores.headlines:
         shuffled = sorted(_judged(headline), key=lambda record: digest("labels", record.answer.id))
-        sample |= {_sheet_id(record): record for record in shuffled[:size]}
+        for record in shuffled[:size]:
+            facets = {name: (record, facet) for name, facet in _facets(evaluation, record).items()}
+            sample.setdefault(_sheet_id(record), {}).update(facets)
     if not sample:
         raise UserError(
             f"{evaluation.run.name} has no judged answer to label. Judge it first, with --gpt_eval."
@@ -68,8 +81,8 @@ def export_sheet(evaluation: Evaluation, path: Path, size: int) -> int:
             "scale": f"{facet.scale.low:g} to {facet.scale.high:g}",
             "score": None,
         }
-        for sheet_id, record in sample.items()
-        for name, facet in _facets(evaluation, record).items()
+        for sheet_id, facets in sample.items()
+        for name, (record, facet) in facets.items()
     ]
     columns = [name for name in _WIDTHS if name != "reference" or any(row[name] for row in rows)]
     write_xlsx(
@@ -78,7 +91,7 @@ def export_sheet(evaluation: Evaluation, path: Path, size: int) -> int:
     return len(rows)
 
 
-def import_sheets(evaluation: Evaluation, paths: Sequence[Path]) -> None:
+def import_sheets(evaluation: _Scored, paths: Sequence[Path]) -> None:
     """Check filled sheets against the run's answers, and keep their labels in place of earlier ones."""
     records = {_sheet_id(each): each for headline in evaluation.scores.headlines for each in headline.records}
     labels: Labels = {}
@@ -99,11 +112,11 @@ def import_sheets(evaluation: Evaluation, paths: Sequence[Path]) -> None:
         )
 
 
-def agreement(evaluation: Evaluation) -> dict[str, Any] | None:
+def agreement(evaluation: _Scored) -> dict[str, Any] | None:
     """How far the judge agrees with the run's labels, and each headline corrected by them."""
     labels = _saved_labels(evaluation)
     headlines = [
-        headline for headline in evaluation.scores.headlines if headline.judged and headline.estimate
+        each for each in evaluation.scores.headlines if each.estimate and (each.judged or any(_judged(each)))
     ]
     if not labels or not headlines:
         return None
@@ -126,11 +139,15 @@ def agreement(evaluation: Evaluation) -> dict[str, Any] | None:
 
 
 def _judged(headline: Headline) -> Iterator[Record]:
-    return (record for record in headline.records if record.verdicts and record.score is not None)
+    """The records whose score a person can check."""
+    scored = (record for record in headline.records if record.score is not None)
+    return (record for record in scored if record.facets and record.answer.has_text)
 
 
-def _facets(evaluation: Evaluation, record: Record) -> dict[str, Facet]:
-    return evaluation.benchmark.facets(record.answer.item)
+def _facets(evaluation: _Scored, record: Record) -> dict[str, Facet]:
+    """Those of the item's facets that this record rests on."""
+    facets = evaluation.benchmark.label_facets(record.answer.item)
+    return {name: facet for name, facet in facets.items() if name in record.facets}
 
 
 def _sheet_id(record: Record) -> str:
@@ -138,7 +155,7 @@ def _sheet_id(record: Record) -> str:
     return f"n{record.answer.id}x{digest(record.answer.text)[:8]}"
 
 
-def _suffix(evaluation: Evaluation) -> str:
+def _suffix(evaluation: _Scored) -> str:
     return f"{evaluation.benchmark.name}_labels.json"
 
 
@@ -150,7 +167,7 @@ def _is_blank_sheet(path: Path) -> bool:
     return not any(text(row.values.get("score")).strip() for row in rows)
 
 
-def _read_sheet(evaluation: Evaluation, path: Path, records: dict[str, Record], labels: Labels) -> None:
+def _read_sheet(evaluation: _Scored, path: Path, records: dict[str, Record], labels: Labels) -> None:
     faults = Faults(path)
     items = {sheet_id.partition("x")[0] for sheet_id in records}
     unused: dict[str, list[str]] = {}
@@ -164,7 +181,7 @@ def _read_sheet(evaluation: Evaluation, path: Path, records: dict[str, Record], 
             why = "the answer has changed since" if changed else f"{evaluation.run.name} has no such item"
             unused.setdefault(why, []).append(row.place)
             continue
-        facets = _facets(evaluation, records[sheet_id])
+        facets = evaluation.benchmark.label_facets(records[sheet_id].answer.item)
         name = next((each for each in facets if label(each) == label(row.values.get("facet"))), None)
         if name is None:
             faults.add(row.place, f"the facet was changed. Restore it: {', '.join(facets)}.")
@@ -191,7 +208,7 @@ def _score_on(scale: Scale, typed: str) -> float | None:
     return score if score is not None and score.is_integer() and scale.low <= score <= scale.high else None
 
 
-def _saved_labels(evaluation: Evaluation) -> Labels:
+def _saved_labels(evaluation: _Scored) -> Labels:
     path = evaluation.run.path(_suffix(evaluation))
     if not path.exists():
         return {}
@@ -218,7 +235,7 @@ def _facet_agreement(pairs: list[tuple[Record, str]], labels: Labels, scale: Sca
     return agree(judge, human, scale) | {"worst": differing[:_DISAGREEMENTS_SHOWN]}
 
 
-def _correction(evaluation: Evaluation, headline: Headline, labels: Labels) -> dict[str, Any]:
+def _correction(evaluation: _Scored, headline: Headline, labels: Labels) -> dict[str, Any]:
     cells: dict[tuple[str, ...], list[Record]] = {}
     for record in headline.records:
         if record.score is not None:
@@ -237,9 +254,9 @@ def _correction(evaluation: Evaluation, headline: Headline, labels: Labels) -> d
                 for name in _facets(evaluation, record)
                 if (key := (_sheet_id(record), name)) in labels
             ]
-            human = sum(given) / len(given) if len(given) == len(_facets(evaluation, record)) else None
+            human = sum(given) / len(given) if 0 < len(given) == len(_facets(evaluation, record)) else None
             labelled += human is not None
-            if not record.verdicts:
+            if not record.answer.has_text:
                 human = record.score  # an empty answer gets the lowest score by rule, not by the judge
             samples.append(
                 Sample(share / len(cells[cell]), record.score, human, sampled_for.get(record.answer.id))

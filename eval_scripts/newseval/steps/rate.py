@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
 from .. import __version__
+from .._asking import UnreadableVerdicts, ask_then_save
 from ..benchmarks.records import CAUSES, digest
 from ..benchmarks.themis.prompts import Prompts
 from ..benchmarks.themis.ratings import Ratings, rate
 from ..benchmarks.themis.samples import Sample
-from ..errors import UserError
 from ..journal import Journal
 from ..models import candidates
-from ..models.base import ModelSpec, Request, Sampling
+from ..models.base import ModelSpec, Request, Result, Sampling
 from ..notices import count, notice
-from ..runner import Policy, Runner, unfinished
+from ..replies import read_rating
+from ..runner import Policy, Runner
 from ..runs import Run
 from ..settings import Settings
 from ..spend import Usage
@@ -54,23 +54,17 @@ class Rating:
         """Ask for what is missing, and `save` under the lock. False if running again could finish more."""
         with opened(run) as journal:
             runner = self._runner(journal)
-            try:
-                results = runner.ask(self._wanted(batches), "Rating")
-            except (UserError, KeyboardInterrupt):
-                if runner.received:
-                    with suppress(UserError):
-                        self._save(run, runner, batches, save)
-                raise
-            self._save(run, runner, batches, save)
-        return not any(map(unfinished, results))
+            wanted = self._wanted(batches)
+            kept = f"Nothing was rated, so the files in {run.folder} stay as they were."
+            return ask_then_save(
+                [runner],
+                lambda: _ask(runner, wanted),
+                lambda: runner.saved(wanted),
+                lambda: self._save(runner, batches, save),
+                kept if run.manifest["files"] else None,
+            )
 
-    def _save(
-        self, run: Run, runner: Runner, batches: Sequence[Batch], save: Callable[[list[Ratings]], None]
-    ) -> None:
-        results = runner.saved(self._wanted(batches))
-        if results and all(map(unfinished, results)) and run.manifest["files"]:
-            notice(f"Nothing was rated, so the files in {run.folder} stay as they were.")
-            return
+    def _save(self, runner: Runner, batches: Sequence[Batch], save: Callable[[list[Ratings]], None]) -> None:
         ratings = [self._ratings(runner, batch) for batch in batches]
         _tell_outcomes(ratings)
         save(ratings)
@@ -107,6 +101,17 @@ class Rating:
             f"newseval:{__version__}",
         ]
         return Ratings(rated, runner.model.id, " | ".join(fields))
+
+
+def _ask(runner: Runner, requests: list[Request]) -> list[Result | None]:
+    breaker = UnreadableVerdicts(lambda _, result: read_rating(result.text) is not None)
+    results = runner.ask(requests, "Rating", until=breaker)
+    if not (breaker.tripped and None in results):
+        return results
+    for result in results:
+        if result and read_rating(result.text) is not None:
+            return runner.ask(requests, "Rating")  # an earlier command's rating shows that it is understood
+    raise breaker.error(runner.model.id, "--max_new_tokens")
 
 
 def _tell_outcomes(ratings: list[Ratings]) -> None:

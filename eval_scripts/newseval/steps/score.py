@@ -11,15 +11,18 @@ from .. import __version__
 from ..benchmarks.base import Benchmark, Caveat, Scores
 from ..benchmarks.records import Answer, Headline
 from ..errors import UserError
-from ..files import document_bytes
+from ..files import document_bytes, jsonl_bytes
 from ..journal import lock
 from ..notices import notice_once
 from ..paths import command, expanded
 from ..runs import Run, folder_name
+from ._rows import record_rows
 from .labels import agreement
 
 FORMAT_VERSION = 1
 IMPORTED = "as imported"
+NO_JUDGE = "none"
+"""As a judge's name: grade by the rules alone."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,8 @@ def runs_in(benchmark: Benchmark, folder: Path) -> list[Run]:
         fitting = (name for name in known if file.lower().startswith(f"{name.lower()}_"))
         return next(name for name in fitting if benchmark.run_name("run" + file[len(name) :]))
 
-    return [Run(folder, name, benchmark.name) for name in dict.fromkeys(map(owner, read))]
+    runs = [Run(folder, name, benchmark.name) for name in dict.fromkeys(map(owner, read))]
+    return [run for run in runs if not run.is_another_tasks]
 
 
 def all_runs(benchmark: Benchmark) -> list[Run]:
@@ -131,18 +135,28 @@ def evaluate(benchmark: Benchmark, run: Run, judge: str | None = None) -> Evalua
         notice_once(
             f"{run.name}: answering was cut off, so these answers may be old. Run that command again."
         )
-    judge = _choose_judge(benchmark, run, judge)
+    rules_alone = (judge or run.manifest.get("latest_judge", "")).lower() == NO_JUDGE
+    judge = None if rules_alone else _choose_judge(benchmark, run, judge)
     scores = benchmark.score(answers, benchmark.read_verdicts(run, judge) if judge else {})
-    scores = replace(scores, caveats=[*scores.caveats, *_mixed_judges(scores.headlines)])
+    headlines = [each for each in scores.headlines if not (rules_alone and each.judged)]
+    if not headlines:
+        raise UserError(f"{benchmark.title} has nothing that rules can grade. Name a --judge.")
+    caveats = [each for each in scores.caveats if any(each.headline == kept.key for kept in headlines)]
+    scores = replace(scores, headlines=headlines, caveats=[*caveats, *_mixed_judges(headlines)])
     return Evaluation(run, benchmark, scores, judge, {**_how_made(benchmark, run, answers), **scores.made})
 
 
 def score(benchmark: Benchmark, run: Run, judge: str | None = None) -> tuple[Evaluation, Path]:
-    """Evaluate a run, and save its score file."""
+    """Evaluate a run, and save its score file and its records."""
     with lock(run.folder, benchmark.name):
         run.reload()
         evaluation = evaluate(benchmark, run, judge)
         benchmark.remember(run)
+        if (judge or "").lower() == NO_JUDGE:
+            run.manifest.setdefault("latest_judge", NO_JUDGE)
+        evaluation.benchmark.save_scores(run, evaluation.scores)
+        rows = record_rows(run.name, benchmark.name, evaluation.scores.headlines)
+        run.write(f"{benchmark.name}_records.jsonl", jsonl_bytes(rows))
         return evaluation, run.write(benchmark.score_suffix, document_bytes(evaluation.content()))
 
 

@@ -20,11 +20,13 @@ from ..base import Benchmark, Job, Options, Scores
 from ..newsbench.options import movable
 from ..prompts import Template, prompts_name
 from ..records import Answer, Item, Verdicts
+from ..store import Store
 from . import predictions, store
 from .language import Languages, language_of
 from .questions import CLOSED, GOLD, LETTERS, OPEN, choices_of, cutoff_of, load_questions, open_book
 from .retrieval.sources import in_place_of_pickle
 from .scoring import rotated, score
+from .store import _OracleStore
 
 _SAMPLING = Sampling(temperature=0, max_new_tokens=1024)
 # The fields that each template may use, and must. None can name the answer or a summary.
@@ -186,17 +188,22 @@ class DailyOracle(Benchmark):
     def prompts(self, local: bool) -> str:
         return prompts_name(self.settings, [("daily_oracle", "forecast")])
 
-    def run_name(self, file_name: str) -> str | None:
-        return store.run_name(file_name)
-
-    def write_answers(self, run: Run, job: Job, answers: list[Answer]) -> Path:
-        return store.write_answers(run, job.name, job.data.rpartition("@")[0], answers)
-
-    def read_answers(self, run: Run) -> list[Answer]:
-        return store.read_answers(run)
+    @cached_property
+    def _store(self) -> Store:
+        return _OracleStore(self)
 
     def adopt(self, path: Path) -> list[Run]:
         return super().adopt(path) if self.run_name(path.name) else predictions.adopt(self, path)
+
+    def answered_items(self, path: Path) -> list[Item]:
+        return predictions._answered_items(self, path)
+
+    def imported_prompt(self, item: Item) -> str:
+        return ""
+
+    def imported_job(self, path: Path, items: list[Item]) -> Job:
+        name = store.job_name(f"{items[0]['setting']}/imported", path, self.settings.root)
+        return self.job(path, items, name)
 
     def export(self, run: Run, saved: Sequence[Path], folder: Path) -> list[Path]:
         """The original's CSV for each job, from the answer files that answering saved, in the jobs' order."""

@@ -65,6 +65,20 @@ def adopt(benchmark: Benchmark, path: Path) -> list[Run]:
     return runs
 
 
+def _answered_items(benchmark: Benchmark, path: Path) -> list[Item]:
+    """The rows of a table with an `output` column."""
+    sheet, retrieved = Sheet(path, benchmark.options.date_order), False
+    for row in files.iter_rows(path, COLUMNS | {"model": ()}, required=("date", "answer", "output")):
+        retrieved |= "retrieved_news" in row.values
+        try:
+            sheet.add(row, item_of(row.values) | {name: row.values.get(name) for name in ("output", "model")})
+        except ValueError as problem:
+            sheet.faults.add(row.place, str(problem))
+            sheet.add(row, {})
+    setting = _setting(path, benchmark.options, retrieved)
+    return [item | {"setting": setting, "imported": True} for item in sheet.items()]
+
+
 def _setting(path: Path, options: Options, retrieved: bool) -> str:
     """The flag, else the folders as `eval` lays them out, else what the columns tell."""
     filed = cutoff_of(path, None) is not None

@@ -10,8 +10,7 @@ from __future__ import annotations
 
 import json
 import re
-import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import date
 from pathlib import Path
@@ -22,6 +21,7 @@ from ...errors import Faults, UserError
 from ...notices import count, notice_once
 from ...paths import command
 from ..records import Item, digest
+from ..records import folded as folded
 from .language import Languages
 from .news import DateOrder
 
@@ -44,11 +44,6 @@ _YES_OR_NO = {
     **dict.fromkeys(("yes", "y", "true", "1", "是", "是的", "会", "对"), "Yes"),
     **dict.fromkeys(("no", "n", "false", "0", "否", "不是", "不会", "错"), "No"),
 }
-
-
-def folded(text: str) -> str:
-    """The form in which questions and options are compared. Signs count: -5% is not 5%."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".。")
 
 
 def choices_of(item: Item) -> dict[str, str]:
@@ -105,29 +100,39 @@ class Sheet:
             raise UserError("\n".join(problems))
         for item, day in zip(self._items, days, strict=True):
             item["date"] = day.isoformat()
-        self._name_items()
-        return self._items
-
-    def _name_items(self) -> None:
-        # A row without its question is known only by its place among the same dates and answers.
-        sheet = digest(*(item["date"] + item["answer"] for item in self._items))
-        seen: Counter[str] = Counter()
-        for place, item in enumerate(self._items):
-            first = question_id(item) if "question" in item else digest(sheet, str(place))
-            item["id"] = digest(first, str(seen[first])) if seen[first] else first
-            seen[first] += 1
-        if repeats := len(self._items) - len(seen):
+        if repeats := _name_items(self._items):
             notice_once(
                 f"{self._path} repeats earlier questions in {count(repeats, 'row')}. Each row counts."
             )
+        return self._items
+
+
+def _name_items(items: list[Item]) -> int:
+    """Give each item its id, and count those that repeat an earlier question for the same model."""
+    models = defaultdict(list)
+    for item in items:
+        models[files.text(item.get("model"))].append(item)
+    repeats = 0
+    for own in models.values():
+        # A row without its question is known only by its place among the same dates and answers.
+        sheet = digest(*(item["date"] + item["answer"] for item in own))
+        seen: Counter[str] = Counter()
+        for place, item in enumerate(own):
+            first = question_id(item) if "question" in item else digest(sheet, str(place))
+            item["id"] = digest(first, str(seen[first])) if seen[first] else first
+            seen[first] += 1
+        repeats += len(own) - len(seen)
+    return repeats
 
 
 def item_of(values: Mapping[str, Any]) -> Item:
-    """A row's question, options, key, type and category. The ValueError is worded for the user."""
+    """A row's question, options, key, type, category and article. The ValueError is worded for the user."""
     cells = {name: files.text(values.get(name)) for name in ("question", *CHOICES, "category")}
     item: Item = {name: cell for name, cell in cells.items() if cell.strip()}
     if "category" in item:
         item["category"] = " ".join(item["category"].split())
+    if source := files.text(values.get("text")).strip() or files.text(values.get("title")).strip():
+        item["article_id"] = digest(folded(source))
     options, typed = choices_of(item), files.label(values.get("answer")).strip("()[]'")
     if typed in tuple(LETTERS):
         if options and typed not in options:

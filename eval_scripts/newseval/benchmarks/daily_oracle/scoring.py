@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from ...files import label
 from ...replies import read_choice, read_yes_no, split_reasoning
-from ...stats import BINARY, Estimate, estimate
+from ...stats import BINARY, Estimate
 from ..base import Scores, Table
 from ..diagnostics import Diagnostics, refused
 from ..records import Answer, Headline, Record, choice_record, coverage
@@ -66,10 +67,11 @@ def _record(answer: Answer, category: str | None = None) -> Record:
     if category:
         groups["category"] = category
     if item["type"] == "tf":
-        return choice_record(answer, (), item["answer"], _read_yes_no, groups)
-    return choice_record(
-        answer, (), item["answer"].upper(), lambda reply: _pick(reply, choices_of(item)), groups
-    )
+        record = choice_record(answer, (), item["answer"], _read_yes_no, groups)
+    else:
+        key = item["answer"].upper()
+        record = choice_record(answer, (), key, lambda reply: _pick(reply, choices_of(item)), groups)
+    return replace(record, cluster=item.get("article_id"))
 
 
 def _pick(reply: str, options: Mapping[str, str]) -> str | None:
@@ -91,12 +93,10 @@ def _headline(setting: str, kind: str, records: list[Record]) -> Headline:
 
 def _by(headline: Headline, group: str) -> dict[str, Estimate]:
     """Accuracy for each value of a group that has a scored question. `key` groups by the right answer."""
-    scores = defaultdict(list)
-    for record in headline.records:
-        name = record.key if group == "key" else record.groups.get(group)
-        if name and record.score is not None:
-            scores[name].append(record.score)
-    return {name: found for name in sorted(scores) if (found := estimate({name: scores[name]}, BINARY))}
+    if group == "key":
+        keyed = [replace(each, groups={group: each.key or ""}) for each in headline.records]
+        headline = replace(headline, records=keyed)
+    return headline.by(group)
 
 
 def _figures(headline: Headline, knowledge_cutoff: str | None) -> dict[str, Any]:

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-import json
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ... import paths
-from ...errors import UserError, check_format
-from ...files import jsonl_bytes
 from ...runs import Run
-from ..records import Answer, digest, result_fields, saved_result
+from ..records import Answer, result_fields, saved_result
+from ..store import Job, Store, file_job_name, job_files, read_lines, write_job_file
 from .questions import CLOSED, GOLD, OPEN, choices_of
 
 FORMAT_VERSION = 1
 
 _SUFFIX = rf"daily-oracle_(?:{CLOSED}|{OPEN}|{GOLD})_.*_[0-9a-f]{{8}}\.jsonl"
-_STEM_LENGTH = 20
+
+
+class _OracleStore(Store):
+    def run_name(self, file_name: str) -> str | None:
+        return run_name(file_name)
+
+    def write_answers(self, run: Run, job: Job, answers: list[Answer]) -> Path:
+        return write_answers(run, job.name, job.data.rpartition("@")[0], answers)
+
+    def read_answers(self, run: Run) -> list[Answer]:
+        return read_answers(run)
 
 
 def is_starter(path: Path) -> bool:
@@ -28,12 +34,8 @@ def is_starter(path: Path) -> bool:
 
 def job_name(setting: str, path: Path, root: Path) -> str:
     """The setting, the file's stem, and a digest of its place, which moving the root does not change."""
-    place = Path(os.path.realpath(path))
-    for base in (root.resolve(), paths.STARTER.parents[1]):
-        place = place.relative_to(base) if place.is_relative_to(base) else place
-    stem = re.sub(r"[^\w.-]+", "-", path.stem)[:_STEM_LENGTH]
     starter = "starter-" if is_starter(path) else ""
-    return f"{setting.replace('/', '_')}_{starter}{stem}_{digest(place.as_posix())[:8]}"
+    return f"{setting.replace('/', '_')}_{starter}{file_job_name(path, root)}"
 
 
 def run_name(file_name: str) -> str | None:
@@ -44,20 +46,14 @@ def run_name(file_name: str) -> str | None:
 def write_answers(run: Run, job: str, source: str, answers: list[Answer]) -> Path:
     """`source` names the questions in a signature."""
     suffix = f"daily-oracle_{job}.jsonl"
-    earlier = run.manifest.get("answer_files", [])
-    run.manifest["answer_files"] = [*(each for each in earlier if each != suffix), suffix]
-    return run.write(
-        suffix, jsonl_bytes([{"format_version": FORMAT_VERSION, "source": source}, *map(_row, answers)])
-    )
+    return write_job_file(run, suffix, {"source": source}, map(_row, answers))
 
 
 def read_answers(run: Run) -> list[Answer]:
     """Each question once in each setting, by date. Of two files' answers to it, the one saved last counts."""
-    order = {suffix: place for place, suffix in enumerate(run.manifest.get("answer_files", []))}
-    found = {suffix: path for suffix, path in run.files().items() if re.fullmatch(_SUFFIX, suffix)}
     answers: dict[tuple[str, str], Answer] = {}
-    for suffix in sorted(found, key=lambda suffix: order.get(suffix, -1)):
-        for answer in read_file(found[suffix]):
+    for path in job_files(run, _SUFFIX):
+        for answer in read_file(path):
             key = (answer.item["setting"], answer.id)
             if key not in answers or _replaces(answer, answers[key]):
                 answers[key] = answer
@@ -65,20 +61,7 @@ def read_answers(run: Run) -> list[Answer]:
 
 
 def read_file(path: Path) -> Iterator[Answer]:
-    number = 1
-    with path.open("rb") as lines:
-        try:
-            header = json.loads(lines.readline())
-            check_format(path, header["format_version"], FORMAT_VERSION)
-            for line in lines:
-                number += 1
-                if line.strip():
-                    yield _answer(json.loads(line), header["source"])
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise UserError(
-                f"{path}, line {number}, is damaged. Remove the file and run the command that made it again; "
-                "the journal restores it unpaid."
-            ) from None
+    yield from read_lines(path, lambda row, header: _answer(row, header["source"]))[1]
 
 
 def _replaces(new: Answer, old: Answer) -> bool:

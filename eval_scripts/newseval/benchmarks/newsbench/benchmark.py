@@ -13,15 +13,15 @@ from ...errors import UserError
 from ...files import label
 from ...models.base import Request, Sampling
 from ...notices import notice_once
-from ...runs import Run
 from ...settings import Settings
 from ...stats import BINARY
 from ..base import Benchmark, Facet, Job, Options, Scores
 from ..prompts import Template, prompts_name
 from ..records import Answer, Item, Verdicts
-from . import store
+from ..store import Store
 from .items import COLUMNS, PARTS, WRITING_SCALES, ItemReader, field, item_id, key_of, part_of
 from .options import rotate
+from .store import _NewsBenchStore
 
 _LOCAL_SAMPLING = Sampling(temperature=0.1, top_k=20, top_p=0.7, max_new_tokens=4096)
 _JUDGE_SAMPLING = Sampling(temperature=0, max_new_tokens=128)
@@ -54,6 +54,13 @@ class NewsBench(Benchmark):
         }
         self._reader = ItemReader(settings.read(dict[str, _PartName], "type_to_dict"), list(self._safety))
         self._templates: dict[tuple[str, str], Template] = {}
+
+    @cached_property
+    def _store(self) -> Store:
+        return _NewsBenchStore(self, self._reader)
+
+    def answered_items(self, path: Path) -> list[Item]:
+        return self._reader.load(path)
 
     def jobs(self) -> list[Job]:
         path = self.data_file(self.settings.dataset / "news_sorted.json", paths.STARTER / "newsbench.json")
@@ -103,15 +110,6 @@ class NewsBench(Benchmark):
             notice_once(f"Item {item_id(item)} cannot be rotated, and is asked once: {start}…")
             return []
         return [each[0] for each in moved if each]
-
-    def run_name(self, file_name: str) -> str | None:
-        return store.run_name(file_name)
-
-    def write_answers(self, run: Run, job: Job, answers: list[Answer]) -> Path:
-        return store.write_answers(run, answers)
-
-    def read_answers(self, run: Run) -> list[Answer]:
-        return store.read_answers(run, self._reader)
 
     def facets(self, item: Item) -> dict[str, Facet]:
         part = part_of(item)
@@ -170,21 +168,6 @@ class NewsBench(Benchmark):
 
     def judged_part(self, item: Item) -> str:
         return part_of(item)
-
-    def judges(self, run: Run) -> dict[str, Path]:
-        return store.judges(run)
-
-    def read_verdicts(self, run: Run, judge: str) -> Verdicts:
-        return store.read_verdicts(run, judge, self._reader)
-
-    def write_verdicts(self, run: Run, judge: str, part: str, answers: list[Answer], found: Verdicts) -> None:
-        rows = [
-            (answer, facet, verdict)
-            for answer in answers
-            for facet in self.facets(answer.item)
-            if (verdict := found.get(answer.verdict_key(facet)))
-        ]
-        store.write_verdicts(run, judge, part, rows)
 
     def score(self, answers: list[Answer], verdicts: Verdicts) -> Scores:
         from .scoring import score

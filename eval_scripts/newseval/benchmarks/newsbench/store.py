@@ -10,7 +10,9 @@ from typing import Any
 from ...errors import Faults, UserError
 from ...files import json_bytes, jsonl_bytes, read_json, read_rows, savable, text
 from ...runs import Run
+from ..base import Benchmark, Job
 from ..records import Answer, Item, Verdict, Verdicts, result_fields, saved_result
+from ..store import Store
 from .items import PARTS, ItemReader, item_id, part_of
 
 _ANSWERS, _UNFINISHED = "output.json", "output_fail.json"
@@ -27,6 +29,36 @@ _NOT_OF_THE_ITEM = {"prompt", "output", "model", "outcome", "cause", "reasoning"
     "score_dimension",
     *(f"judge_{name}" for name in ("model", "outcome", "cause", "reasoning")),
 }
+
+
+class _NewsBenchStore(Store):
+    def __init__(self, benchmark: Benchmark, reader: ItemReader) -> None:
+        super().__init__(benchmark)
+        self._reader, self._facets = reader, benchmark.facets
+
+    def run_name(self, file_name: str) -> str | None:
+        return run_name(file_name)
+
+    def write_answers(self, run: Run, job: Job, answers: list[Answer]) -> Path:
+        return write_answers(run, answers)
+
+    def read_answers(self, run: Run) -> list[Answer]:
+        return read_answers(run, self._reader)
+
+    def judges(self, run: Run) -> dict[str, Path]:
+        return judges(run)
+
+    def read_verdicts(self, run: Run, judge: str) -> Verdicts:
+        return read_verdicts(run, judge, self._reader)
+
+    def write_verdicts(self, run: Run, judge: str, part: str, answers: list[Answer], found: Verdicts) -> None:
+        rows = [
+            (answer, facet, verdict)
+            for answer in answers
+            for facet in self._facets(answer.item)
+            if (verdict := found.get(answer.verdict_key(facet)))
+        ]
+        write_verdicts(run, judge, part, rows)
 
 
 def run_name(file_name: str) -> str | None:

@@ -60,8 +60,13 @@ class _RunLabels(BaseModel, defer_build=True):
     target_des: str
 
 
+def _run_labels(settings: Settings) -> dict[str, str]:
+    """The fields of a sample that is made of a model's answer."""
+    return dict.fromkeys(FIELDS, "") | vars(settings.read(_RunLabels, "themis", "run_labels"))
+
+
 def of_answers(benchmark: Benchmark, answers: list[Answer], aspect: str) -> list[Sample]:
-    common = dict.fromkeys(FIELDS, "") | vars(benchmark.settings.read(_RunLabels, "themis", "run_labels"))
+    common = _run_labels(benchmark.settings)
     return [
         Sample(
             common | {"aspect": aspect, "source": benchmark.question(each), "target": each.text}, answer=each

@@ -1,0 +1,62 @@
+"""Users' tasks as benchmarks: from their code, or from what their runs have saved."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ...errors import UserError
+from ...files import read_json
+from ...paths import expanded
+from ...settings import Settings
+from .. import BENCHMARKS, _built_in, open_benchmark
+from ..base import Benchmark, Options
+from ._benchmark import TaskBenchmark
+from ._definition import Task
+from ._saved import SavedTask
+from ._source import run_file
+
+
+def open_named(task: Task | str | Path, settings: Settings, options: Options) -> Benchmark:
+    """A task, a built-in benchmark by its name, or the `task` of a user's Python file."""
+    if isinstance(task, str) and (name := _built_in(task)):
+        return open_benchmark(name, settings, options)
+    return _open_task(task if isinstance(task, Task) else _load(expanded(task)), settings, options)
+
+
+def _open_task(task: Task, settings: Settings, options: Options) -> Benchmark:
+    if _built_in(task.name) or task.name.lower() == "themis":
+        raise task._site.error(f"{task.name} is the name of a built-in benchmark. Choose another.", task.name)
+    return TaskBenchmark(settings, options, task)
+
+
+def _load(path: Path) -> Task:
+    if not path.is_file():
+        raise UserError(
+            f"There is no task file {path}. Check the path, or name one of {', '.join(BENCHMARKS)}."
+        )
+    task = run_file(path).get("task")
+    if not isinstance(task, Task):
+        raise UserError(f"{path}, line 1: the file defines no task. Add `task = Task(...)`.")
+    return task
+
+
+def stored_benchmarks(
+    settings: Settings, options: Options, targets: Iterable[str | None] = ()
+) -> list[Benchmark]:
+    """The built-in benchmarks, and the tasks of the runs under `output/` or among the targets."""
+    named = [expanded(each) for each in targets if each]
+    folders = [*settings.output.glob("*/"), *(each.parent if each.is_file() else each for each in named)]
+    tasks = sorted(set(_task_names(folders)) - set(BENCHMARKS))
+    built_in = [open_benchmark(name, settings, options) for name in BENCHMARKS]
+    return [*built_in, *(SavedTask(settings, options, name) for name in tasks)]
+
+
+def _task_names(folders: Iterable[Path]) -> Iterator[str]:
+    for path in (path for folder in folders for path in folder.glob("*_run.json")):
+        try:
+            manifest = read_json(path)
+        except UserError:
+            continue  # its own benchmark reports the damage
+        if isinstance(manifest, dict) and isinstance(manifest.get("task"), str):
+            yield manifest["task"]
