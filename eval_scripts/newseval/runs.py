@@ -76,7 +76,7 @@ class Run:
         """`jobs` and `judges` say how answers and verdicts were made; `files` has what we wrote."""
         path = self.path(self._manifest_suffix)
         empty = {"format_version": FORMAT_VERSION, "jobs": {}, "judges": {}, "files": {}}
-        saved = read_json(path) if path.exists() else {}
+        saved = read_json(path, own=True) if path.exists() else {}
         if not isinstance(saved, dict) or any(type(saved.get(k, v)) is not type(v) for k, v in empty.items()):
             raise UserError(f"{path} is damaged. Remove it and answer again; the journal restores it unpaid.")
         check_format(path, saved.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
@@ -122,6 +122,11 @@ class Run:
             self.manifest["files"][suffix] = digest
         self.save_manifest()
         return path
+
+    def _wrote(self, suffix: str) -> bool:
+        """Whether the file is still as we wrote it, and so is plain UTF-8."""
+        written = self.manifest["files"].get(suffix)
+        return bool(written) and written == _digest(self.path(suffix).read_bytes())
 
     def keep(self, path: Path, why: str = "cannot be rebuilt from the journal") -> None:
         """Move a file that is about to be replaced to the run's `previous/<time>/`."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from . import paths
 from .errors import Faults, UserError
 from .files import read_json
+from .notices import notice_once
 
 T = TypeVar("T")
 
@@ -18,6 +20,17 @@ T = TypeVar("T")
 _ALIGNBENCH_FILES = ("dimension_definition", "dimension_set", "subcategory_question_mapping", "temperature")
 # A publisher's config also holds URLs and keys, which must never take effect.
 _OFFICIAL_KEYS = ("prompt_template", "safe_system_message", "xinhua_system_message", "alignbench", "themis")
+# Sections whose keys the user chooses, or that are checked where they are read.
+_OPEN_SECTIONS = {
+    *("models", "prices", "providers", "families", "checkers", "retry", "references"),
+    *("type_to_dict", "safe_system_message", "newsroom.tasks", "themis.run_labels"),
+    *(f"prompt_template.{part}_{kind}" for part in ("safe", "xinhua") for kind in ("object", "subject")),
+    *(f"alignbench.{name}" for name in _ALIGNBENCH_FILES),
+}
+_WITHOUT_DEFAULT = {
+    *("not_load_model_types", "format_version"),
+    *("themis.weights_prompt", "themis.weights_prompt_with_addition"),
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +59,8 @@ class Settings:
         ]
         self._data: dict[str, Any] = {}
         for layer in self._layers:
+            if layer.origin == "user":
+                _warn_of_unknown(layer, self._data)
             self._data = merge(self._data, layer.data)
 
     def get(self, *keys: str) -> Any:
@@ -96,6 +111,30 @@ def merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
+def _warn_of_unknown(layer: _Layer, defaults: dict[str, Any]) -> None:
+    """Name each of the user's entries that nothing reads, which is mostly a mistyped one."""
+
+    def check(given: dict[str, Any], known: dict[str, Any], place: tuple[str, ...]) -> None:
+        for key, value in given.items():
+            name = ".".join((*place, key))
+            if value in (None, "") or key.startswith(("_", "$", "#", "//")) or name in _OPEN_SECTIONS:
+                continue
+            if key not in known and name not in _WITHOUT_DEFAULT:
+                close = get_close_matches(key, known, 1)
+                remedy = f"Did you mean {close[0]}?" if close else "docs/configuration.md lists the keys."
+                notice_once(f"{layer.path}: {name} is not a setting, and is not used. {remedy}")
+            elif isinstance(value, dict) and isinstance(known.get(key), dict):
+                check(value, known[key], (*place, key))
+
+    blocks = {each.get("original_block"): None for each in _providers(layer.data) + _providers(defaults)}
+    check(layer.data, {name: None for name in blocks if isinstance(name, str)} | defaults, ())
+
+
+def _providers(data: dict[str, Any]) -> list[dict[str, Any]]:
+    found = data.get("providers")
+    return [each for each in found.values() if isinstance(each, dict)] if isinstance(found, dict) else []
+
+
 def _dig(data: Any, keys: tuple[str, ...]) -> Any:
     for key in keys:
         data = data.get(key) if isinstance(data, dict) else None
@@ -103,7 +142,7 @@ def _dig(data: Any, keys: tuple[str, ...]) -> Any:
 
 
 def _read_layer(origin: str, path: Path) -> _Layer:
-    data = read_json(path)
+    data = read_json(path, own=origin == "built-in")
     if not isinstance(data, dict):
         raise UserError(f"{path} must hold one JSON object, in braces. Correct it, or remove the file.")
     if path.stem in _ALIGNBENCH_FILES:

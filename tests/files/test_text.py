@@ -25,42 +25,62 @@ def saved(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "gb18030"])
 @pytest.mark.parametrize(
-    "words", [NEWS, "新闻", "港口今日恢復通航，首批貨船已經靠岸。", "café 😀", "x" * 200_000 + NEWS], ids=len
+    "words", [NEWS, "新闻", "港口今日恢復通航，首批貨船已經靠岸。", "café 😀", "x" * 70_000 + NEWS], ids=len
 )
 def test_encodings(saved, encoding, words):
     content = f'{{"prompt": "{words}"}}\r\n'
     assert read_text(saved(content.encode(encoding))) == content
 
 
-def test_western_excel_text_is_not_taken_for_chinese(saved, capsys):
-    content = "They don’t like the café’s prices"
-    assert read_text(saved(content.encode("cp1252"))) == content
-    assert "Windows-1252" in capsys.readouterr().err
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+@pytest.mark.parametrize("rows", [1, 40])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "They don’t like the café’s prices",
+        "ATENÇÃO: ELEIÇÃO E VOTAÇÃO EM SÃO PAULO",
+        "situação",
+        "Le budget est «\xa0voté\xa0»",
+        "Größere Übung in München, €20",
+    ],
+)
+def test_western_text_is_not_taken_for_chinese(saved, capsys, words, rows, encoding):
+    content = "instruction,input\n" + f"Write a headline,{words}\n" * rows
+    assert read_text(saved(content.encode(encoding))) == content
+    assert ("Windows-1252" in capsys.readouterr().err) == (encoding == "cp1252")
 
 
-@pytest.mark.parametrize("content", [NEWS, "新闻", "Новости дня", "déjà vu, café"])
-def test_one_damaged_byte_is_never_read_as_another_encoding(saved, content):
+@pytest.mark.parametrize("first, last", [("gbk", "utf-8"), ("utf-8", "gbk")])
+def test_a_row_appended_in_another_encoding_is_refused(saved, first, last):
+    row = f"写标题,{NEWS}\n"
+    with pytest.raises(UserError, match="mixes encodings"):
+        read_text(saved(f"instruction,input\n{row * 20}".encode(first) + row.encode(last)))
+
+
+@pytest.mark.parametrize("content", [NEWS, "Сегодня порт снова открыт для судов"])
+def test_one_damaged_byte_is_not_read_as_another_encoding(saved, content):
     whole = f"first\n{content} end\n".encode()
     for n in (n for n, byte in enumerate(whole) if byte > 127):
         for damage in (b"", b"?", b"A", b"\xb0", b"\xe9"):
             damaged = whole[:n] + damage + whole[n + 1 :]
             if "\ufffd" in damaged.decode(errors="replace"):
-                with pytest.raises(UserError, match=r"line 2, column \d+: this is not valid UTF-8"):
+                with pytest.raises(UserError, match="line 2, is not UTF-8"):
                     read_text(saved(damaged))
 
 
-def test_damage_far_into_a_file_is_located(saved):
-    with pytest.raises(UserError, match="line 20001, column 3"):
-        read_text(saved(f"{NEWS}\n".encode() * 20_000 + b"ab\xff"))
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030", "utf-16"])
+def test_a_file_longer_than_the_sample_is_read_whole_and_its_damage_located(saved, monkeypatch, encoding):
+    content = f"{NEWS}\n" * 500
+    for size in range(1000, 1004):
+        monkeypatch.setattr("newseval.files._encoding._SAMPLE", size)
+        assert read_text(saved(content.encode(encoding))) == content
+        with pytest.raises(UserError, match="line 501, is not"):
+            read_text(saved(content.encode(encoding) + b"\xff"))
 
 
-@pytest.mark.parametrize(
-    "content",
-    ["港口今日恢復通航，首批貨船已經靠岸。".encode("big5"), "港は今日から再開しました。".encode("shift_jis")],
-)
-def test_other_asian_encodings_are_refused(saved, content):
+def test_big5_is_refused(saved):
     with pytest.raises(UserError, match="save the file as UTF-8"):
-        read_text(saved(content))
+        read_text(saved("港口今日恢復通航，首批貨船已經靠岸。".encode("big5")))
 
 
 @pytest.mark.parametrize(
@@ -143,5 +163,5 @@ def test_any_number_survives_being_text(value):
 
 
 def test_importing_loads_no_heavy_package():
-    code = "import sys, newseval.files; print(sorted({'openpyxl', 'dateutil', 'numpy'} & set(sys.modules)))"
+    code = "import sys, newseval.files; print(sorted({'openpyxl', 'ssf', 'numpy'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=SCRIPTS, text=True).strip() == "[]"

@@ -1,3 +1,4 @@
+import csv
 import datetime
 import errno
 import io
@@ -25,9 +26,9 @@ from newseval.files import (
 )
 from support import SCRIPTS
 
-texts = st.text() | st.lists(st.sampled_from([*'=",;\t\r\n \\新\x00\x1b', "_x000D_", "_x0001", "#N/A"])).map(
-    "".join
-)
+texts = st.text() | st.lists(
+    st.sampled_from([*"=-@'1\",;\t\r\n \\新\x00\x1b", "_x000D_", "_x0001", "#N/A"])
+).map("".join)
 documents = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | texts,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),
@@ -40,14 +41,14 @@ def numbered(cells):
 
 
 def read_back(path):
-    return [row.values for row in read_rows(path, {"id": [], "text": []})]
+    return [row.values for row in read_rows(path, {"id": [], "text": []}, own=True)]
 
 
 @given(st.lists(documents, min_size=1, max_size=3))
 def test_json_round_trips(tmp_path_factory, cells):
     path, rows = tmp_path_factory.getbasetemp() / "trip.json", numbered(cells)
     write_json(path, rows)
-    assert read_json(path) == read_back(path) == rows
+    assert read_json(path, own=True) == read_back(path) == rows
     write_bytes(path, jsonl_bytes(rows))
     assert read_back(path) == rows
 
@@ -59,9 +60,27 @@ def test_csv_round_trips(tmp_path_factory, cells):
     assert read_back(path) == numbered(cell.replace("\0", "\ufffd") for cell in cells)
 
 
+def test_a_csv_cell_that_a_spreadsheet_would_run_is_text_and_comes_back_unchanged(tmp_path):
+    formulas = [
+        '=HYPERLINK("http://example.com","Read this")',
+        "+A1",
+        "-2+3",
+        "@SUM(A1)",
+        " =1",
+        "\t=1",
+        "'=1",
+    ]
+    plain = ["-3", "+2.5", "-1e-3", "-5%", "-", "'Tis the season", "a=b"]
+    data = csv_bytes(numbered(formulas + plain), ["id", "text"])
+    written = [cell for _, cell in csv.reader(io.StringIO(data.decode()))][1:]
+    assert written == [f"'{cell}" for cell in formulas] + plain
+    write_bytes(tmp_path / "a.csv", data)
+    assert [row.values for row in read_rows(tmp_path / "a.csv", {})] == numbered(formulas + plain)
+
+
 def test_pandas_reads_our_csv():
     pandas = pytest.importorskip("pandas")
-    rows = numbered([' 新闻, "a"\r\nb ', "=1+1", "a\rb", "", "back\\"])
+    rows = numbered([' 新闻, "a"\r\nb ', "-1.5", "a\rb", "", "back\\"])
     table = pandas.read_csv(io.BytesIO(csv_bytes(rows, ["id", "text"])), dtype=str, keep_default_na=False)
     assert table.to_dict("records") == rows
 

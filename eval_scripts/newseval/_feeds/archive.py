@@ -20,6 +20,7 @@ _LINK = re.compile(r"https?://([^/?#]+/*[^/#][^#]*)", re.IGNORECASE)
 # What programs write for "unknown": the zero of a clock, in any time zone.
 _NO_DATES = (None, date(1969, 12, 31), date(1970, 1, 1), date(1899, 12, 30), date(1900, 1, 1))
 
+_Day = date
 Key = tuple[str, int]
 
 
@@ -27,14 +28,14 @@ Key = tuple[str, int]
 class Story:
     """An article as its source gave it. `id` is the source's own name for it, if any."""
 
-    date: date | None
+    date: _Day | None
     title: str
     text: str
     url: str = ""
     source_domain: str = ""
     id: str = ""
 
-    def has_date(self, today: date) -> bool:
+    def has_date(self, today: _Day) -> bool:
         # A publisher to the east is a day ahead of this machine.
         return self.date not in _NO_DATES and (self.date or today) <= today + timedelta(1)
 
@@ -101,7 +102,8 @@ class Archive:
         for story, own in zip(stories, keys, strict=True):
             for key in own:
                 holders[key].add(story.title if story.title and key[0] != "title" else story.text)
-        new, days, taken = [], [], {}
+        new, days = [], []
+        taken: dict[Key, str] = {}
         for story, own in zip(stories, keys, strict=True):
             own = [key for key in own if len(holders[key]) == 1]
             if day := next(filter(None, (self._days.get(key) or taken.get(key) for key in own)), None):

@@ -82,7 +82,7 @@ def collect(
 def _read_memory(path: Path, archive: Archive) -> dict[str, dict[str, Any]]:
     """What each source last said. Without it every source is read in full, and nothing is lost."""
     try:
-        saved = files.read_json(path)
+        saved = files.read_json(path, own=True)
         version, size, sources = saved["format_version"], saved["archive_bytes"], dict(saved["sources"])
     except (UserError, KeyError, TypeError, ValueError):
         return {}

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import io
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 
 from .. import __version__, paths
+from .._terminal import harmless_output
 from ..errors import UserError
 from ..notices import notice
 from .parser import Parser, add_root
@@ -20,6 +24,28 @@ def run_command(name: str, argv: Sequence[str] | None = None, prog: str | None =
         # A console that cannot show Chinese must not crash a finished run.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    with harmless_output(), _sigterm_as_interrupt():
+        return _run(name, argv, prog)
+
+
+class _Terminated(KeyboardInterrupt):
+    pass
+
+
+@contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    """A scheduler's SIGTERM then keeps the paid calls that are under way, as Ctrl-C does."""
+
+    def terminated(*_: object) -> None:
+        raise _Terminated
+
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminated))
+        yield
+
+
+def _run(name: str, argv: Sequence[str] | None, prog: str | None) -> int:
     try:
         module = import_module(f"{__name__}.{name}")
         parser = Parser(prog=prog, description=module.__doc__)
@@ -48,10 +74,10 @@ def run_command(name: str, argv: Sequence[str] | None = None, prog: str | None =
             raise
         notice(f"Error: cannot use {error.filename}: {error.strerror}. Check the path and its permissions.")
         return 2
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         fresh = " without --fresh" if "--fresh" in (sys.argv if argv is None else argv) else ""
         notice(f"Interrupted. All that had finished is kept; run the same command{fresh} to go on.")
-        return 130
+        return 143 if isinstance(interrupt, _Terminated) else 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:

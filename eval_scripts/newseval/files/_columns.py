@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
+from ._limits import COLUMNS
 from ._values import label, quoted, text
 
 HEADER_WITHIN = 50
@@ -44,7 +45,7 @@ class Columns:
 
     def fit(self, headers: Iterable[Any]) -> tuple[int, int]:
         """How many required columns, and how many known ones, these headers name."""
-        names = {match[0] for match in map(self._match, headers) if match}
+        names = {match[0] for match in map(self._match, islice(headers, COLUMNS)) if match}
         return len(names.intersection(self.required)), len(names)
 
     def header_index(self, rows: Sequence[Sequence[Any]]) -> int | None:
@@ -60,6 +61,8 @@ class Columns:
 
     def names(self, headers: Sequence[Any]) -> list[str]:
         """The name for each header. Of two that fit one column, the better spelling gets it."""
+        if len(headers) > COLUMNS:
+            raise ValueError(f"there are too many columns: the limit is {COLUMNS:,}; remove some")
         claims: dict[str, list[tuple[int, int]]] = {}
         for n, match in enumerate(map(self._match, headers)):
             if match:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from ..errors import Faults
-from ._values import plain, quoted
+from ._values import Shown, plain, quoted, unformatted
 
 _Order = Literal["dmy", "mdy"]
 _TIME = (
@@ -42,6 +42,8 @@ def read_dates(
     path: Path | str, cells: Sequence[tuple[str, Any]], order: _Order | None = None
 ) -> list[datetime.date]:
     """The calendar day of each (place, value), as written: a time and its zone are dropped."""
+    if any(isinstance(value, Shown) for _, value in cells):
+        cells = [(place, unformatted(value)) for place, value in cells]
     readings = _readings(cells)
     if all(type(reading) is datetime.date for reading in readings):
         return readings

@@ -1,10 +1,9 @@
-"""Opening a user's file, and telling which encoding it is in."""
+"""Opening a user's file, and turning its bytes into text."""
 
 from __future__ import annotations
 
-import codecs
 import io
-import re
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,19 +11,13 @@ from typing import BinaryIO, TextIO
 
 from ..errors import UserError
 from ..notices import notice_once
+from ._limits import HELD, MB, OWN, Limits, check_size
 
-_CHUNK = 1 << 16
-_CHUNKS_JUDGED = 4
-_GB_MARK = "\ufeff".encode("gb18030")
-# UTF-32 comes first, because its mark begins with that of UTF-16.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    _GB_MARK: "gb18030",
-}
+_UTF_8 = ["ascii", "utf_8"]
+_ENCODINGS = [*_UTF_8, "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252"]
+# The library takes about 25 times this in memory, so the start of a larger file speaks for it.
+_SAMPLE = 2 * MB
+_SPLIT = "Split it, or keep only what is needed"
 _PICKLE = "a Python pickle, which is never opened because it can run code; export it as JSON Lines or CSV"
 _OTHER_FORMATS = {
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"(lp0\n", b"(dp0\n"): _PICKLE,
@@ -40,15 +33,23 @@ _OTHER_FORMATS = {
 
 
 @contextmanager
-def open_binary(path: Path | str) -> Iterator[BinaryIO]:
+def open_binary(path: Path | str, limits: Limits) -> Iterator[BinaryIO]:
     """The file as a stream that can be rewound."""
     try:
         if Path(path).is_dir():
             raise UserError(f"{path} is a folder. Give the path of a file in it.")
         with open(path, "rb") as stream:
-            yield stream if stream.seekable() else io.BytesIO(stream.read())
+            if os.path.isfile(path):
+                check_size(path, size_of(stream), limits.size, "this kind of file", _SPLIT)
+                yield stream
+            else:
+                data = stream.read(int(HELD.whole) + 1)
+                check_size(path, len(data), HELD.whole, "a pipe", "Save it as a file")
+                yield io.BytesIO(data)
     except FileNotFoundError:
         raise UserError(f"{path} does not exist. Check the path.") from None
+    except MemoryError:
+        raise UserError(f"{path} is too large for the memory that is free. {_SPLIT}.") from None
     except OSError as error:
         raise UserError(
             f"{path} cannot be read: {error.strerror or error}. Check the path and its permissions, "
@@ -56,112 +57,82 @@ def open_binary(path: Path | str) -> Iterator[BinaryIO]:
         ) from None
 
 
+def size_of(stream: BinaryIO) -> int:
+    """The stream is left at its start."""
+    size = stream.seek(0, os.SEEK_END)
+    stream.seek(0)
+    return size
+
+
 @contextmanager
-def decoded(path: Path | str, stream: BinaryIO) -> Iterator[TextIO]:
+def decoded(path: Path | str, stream: BinaryIO, own: bool) -> Iterator[TextIO]:
     """The stream as text, with its line ends unchanged. Byte-order marks are the caller's to drop."""
-    encoding = _encoding(path, stream)
+    stream.seek(0)
+    encoding = "utf_8" if own else _encoding(path, stream.read(_SAMPLE))
     stream.seek(0)
     with io.TextIOWrapper(stream, encoding, newline="") as source:
+        if encoding is None:
+            raise _undecodable(path, source, "utf_8")
         try:
             yield source
         except UnicodeDecodeError:
-            raise _damaged(path, stream, encoding) from None
+            raise _undecodable(path, source, encoding) from None
 
 
-def read_text(path: Path | str) -> str:
-    """A whole text file, whatever its encoding, with nothing changed but a byte-order mark dropped."""
-    with open_binary(path) as stream, decoded(path, stream) as source:
+def read_text(path: Path | str, *, own: bool = False) -> str:
+    """A whole text file, with nothing changed but a byte-order mark dropped.
+
+    `own` marks a file that newseval wrote or ships: it is plain UTF-8, and may be of any size.
+    """
+    with open_binary(path, OWN if own else HELD) as stream, decoded(path, stream, own) as source:
         return source.read().lstrip("\ufeff")
 
 
-def _encoding(path: Path | str, stream: BinaryIO) -> str:
-    stream.seek(0)
-    head = stream.read(_CHUNK)
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
+def _encoding(path: Path | str, data: bytes) -> str | None:
+    from charset_normalizer import from_bytes
+
+    _refuse_other_formats(path, data)
+    if len(data) == _SAMPLE:
+        # At an even offset beside a line end or a comma, no encoding is in the middle of a character.
+        data = data[: (max(data.rfind(b"\n"), data.rfind(b",")) + 1) // 2 * 2]
+    matches = from_bytes(
+        data, steps=1, chunk_size=len(data), preemptive_behaviour=False, cp_isolation=_ENCODINGS
+    )
+    # Not `best()`, which ranks GB18030 above valid UTF-8 for accented capitals, as in ELEIÇÃO.
+    match = min(matches, key=lambda match: match.encoding not in _UTF_8, default=None)
+    if match is None or match.encoding in _UTF_8:
+        return None if match is None else "utf_8"
+    if not match.bom:
+        notice_once(
+            f"{path} was read as {_name(match.encoding)}. If its text looks wrong, save it as UTF-8 with a "
+            'byte-order mark, which Excel calls "CSV UTF-8".'
+        )
+    return match.encoding
+
+
+def _name(encoding: str) -> str:
+    return {"cp1252": "Windows-1252", "gb18030": "GB18030 (GBK)"}.get(
+        encoding, encoding.upper().replace("_", "-")
+    )
+
+
+def _refuse_other_formats(path: Path | str, data: bytes) -> None:
     for signatures, what in _OTHER_FORMATS.items():
-        if head.startswith(signatures):
+        if data.startswith(signatures):
             raise UserError(f"{path} is {what}.")
     if Path(path).suffix.lower() in (".pkl", ".pickle"):
         raise UserError(f"{path} is {_PICKLE}.")
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > 1 + len(head) // 200:
-        if max(even, odd) > 2 * min(even, odd):
-            return "utf-16-be" if even > odd else "utf-16-le"
-        if even + odd > len(head) // 10:
-            raise UserError(f"{path} is not a text file. Save it as UTF-8 text.")
-    stream.seek(0)
-    sample = _beyond_ascii(stream)
-    if _decodes(sample, "utf-8"):
-        return "utf-8"
-    return _legacy_encoding(path, sample)
 
 
-def _beyond_ascii(stream: BinaryIO) -> bytes:
-    """The first stretches that can tell encodings apart, however far into the file they are."""
-    chunks: list[bytes] = []
-    while len(chunks) < _CHUNKS_JUDGED and (chunk := stream.read(_CHUNK)):
-        # Ending at a line end keeps the last character whole.
-        chunk += stream.readline()
-        if not chunk.isascii():
-            chunks.append(chunk)
-    return b"".join(chunks)
-
-
-def _decodes(sample: bytes, encoding: str) -> bool:
-    try:
-        sample.decode(encoding)
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _legacy_encoding(path: Path | str, sample: bytes) -> str:
-    """Nearly any bytes decode as GB18030, so the text has to look right as well.
-
-    Where nothing fits the answer is UTF-8, and reading then stops at the first bad byte.
-    """
-    sample = sample[: 16 * _CHUNK]
-    runs = re.findall(rb"[\x80-\xff]+", sample)
-    high = sum(map(len, runs))
-    as_utf8 = sample.decode("utf-8", "ignore")
-    valid = len(re.sub("[\x00-\x7f]+", "", as_utf8).encode())
-    everyday = "[\xa0-\xff\u2010-\u20ac\u3000-\u30ff\u4e00-\u9fff\uff01-\uff5e\U0001f300-\U0001faff]"
-    likely = len("".join(re.findall(everyday, as_utf8)).encode())
-    if valid >= 0.8 * high:
-        return "utf-8"
-    # The group holds the four-byte forms, and GB2312's punctuation, accents and commonest characters.
-    characters = re.findall(
-        rb"([\xa1-\xa3\xa8\xb0-\xd7][\xa1-\xfe]|[\x81-\x98][0-9][\x81-\xfe][0-9])|[\x81-\xfe].", sample, re.S
-    )
-    common = sum(map(bool, characters)) / max(len(characters), 1)
-    # The more of it reads as UTF-8, the more is asked of it as Chinese. Short texts do both by chance.
-    if (common >= 0.45 and likely < 0.3 * high) or (common >= 0.9 and high > 7 * len(runs)):
-        return "gb18030"
-    # Western text has its accents and curly quotes one at a time, among ASCII letters.
-    if not likely and high <= 1.5 * len(runs) and _decodes(sample, "cp1252"):
-        notice_once(
-            f"{path} is not UTF-8, and was read as Windows-1252. If accents look wrong, save it as UTF-8."
-        )
-        return "cp1252"
-    return "utf-8"
-
-
-def _damaged(path: Path | str, stream: BinaryIO, encoding: str) -> UserError:
-    stream.seek(0)
-    decoder = codecs.getincrementaldecoder(encoding)()
-    line = column = 1
-    searching = True
-    while searching:
-        chunk = stream.read(_CHUNK)
-        try:
-            good, searching = decoder.decode(chunk, final=not chunk), bool(chunk)
-        except UnicodeDecodeError as error:
-            good, searching = error.object[: error.start].decode(encoding, "replace"), False
+def _undecodable(path: Path | str, source: io.TextIOWrapper, encoding: str) -> UserError:
+    source.seek(0)
+    source.reconfigure(encoding=encoding, errors="replace", newline=None)
+    line, place = 1, ""
+    while not place and (piece := source.read(MB)):
+        good, bad, _ = piece.partition("\ufffd")
         line += good.count("\n")
-        column = len(good) - good.rfind("\n") if "\n" in good else column + len(good)
+        place = bad and f", line {line}, is not {_name(encoding)}, and the file"
     return UserError(
-        f"{path}, line {line}, column {column}: this is not valid {encoding.upper()}. The file is damaged "
-        "there, or is in an encoding that cannot be recognised. Retype that place, or save the file as UTF-8."
+        f"{path}{place} cannot be read as text: it is damaged, mixes encodings, or is in one that newseval "
+        "does not read. Open it in an editor, and save the file as UTF-8."
     )

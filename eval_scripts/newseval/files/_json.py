@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -12,6 +13,7 @@ from typing import Any, TextIO
 from ..errors import Faults, UserError
 from ._columns import Columns
 from ._encoding import read_text
+from ._limits import Limits, bounded_lines, check_size
 
 # The decoder raises RecursionError for deep nesting, and a bare ValueError for a huge integer.
 _UNREADABLE = (ValueError, RecursionError)
@@ -43,9 +45,9 @@ _STRICT = json.JSONDecoder(object_pairs_hook=_object)
 _LENIENT = json.JSONDecoder(object_pairs_hook=_object, strict=False)
 
 
-def read_json(path: Path | str) -> Any:
-    """One JSON document."""
-    content = read_text(path)
+def read_json(path: Path | str, *, own: bool = False) -> Any:
+    """One JSON document. `own` is as for `read_text`."""
+    content = read_text(path, own=own)
     documents = _documents(path, content)
     if not documents:
         raise UserError(f"{path} is empty. It should hold JSON.")
@@ -56,10 +58,16 @@ def read_json(path: Path | str) -> Any:
 
 
 def json_records(
-    path: Path | str, source: TextIO, columns: Columns, faults: Faults
+    path: Path | str, source: TextIO, size: int, columns: Columns, faults: Faults, limits: Limits
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """The objects of a JSON list or of JSON Lines, each with its place."""
-    for place, record in _values(path, source, columns, faults):
+    if _is_json_lines(source, limits.characters):
+        values = _lines(bounded_lines(path, source, limits.characters), faults)
+    else:
+        check_size(path, size, limits.whole, "one JSON document", "Save it as JSON Lines or CSV")
+        source.seek(0)
+        values = _values(path, source.read(), columns)
+    for place, record in values:
         if not isinstance(record, dict):
             faults.add(place, 'this is not an object; write each row as {"column": value, ...}')
         elif record:
@@ -77,13 +85,7 @@ def opening(source: TextIO) -> str:
     return head[_skip(head, 0) :]
 
 
-def _values(path: Path | str, source: TextIO, columns: Columns, faults: Faults) -> Iterator[tuple[str, Any]]:
-    by_line = _is_json_lines(source)
-    source.seek(0)
-    if by_line:
-        yield from _lines(source, faults)
-        return
-    content = source.read()
+def _values(path: Path | str, content: str, columns: Columns) -> Iterator[tuple[str, Any]]:
     documents = _documents(path, content)
     if len(documents) == 1:
         (start, document), *_ = documents
@@ -97,11 +99,12 @@ def _values(path: Path | str, source: TextIO, columns: Columns, faults: Faults) 
         yield f"line {line}", document
 
 
-def _is_json_lines(source: TextIO) -> bool:
+def _is_json_lines(source: TextIO, longest: int) -> bool:
     """Judged by the shape of the first lines, so that a broken first record is one fault among others."""
     if opening(source).startswith("["):
         return False
-    lines = filter(None, (line.rstrip(_PADDING).lstrip("\ufeff") for line in source if line[:3] != "```"))
+    pieces = iter(partial(source.readline, longest), "")
+    lines = filter(None, (line.rstrip(_PADDING).lstrip("\ufeff") for line in pieces if line[:3] != "```"))
     first = next(lines, "").lstrip()
     if first.endswith(("[", "{")):
         return False
@@ -112,8 +115,8 @@ def _is_json_lines(source: TextIO) -> bool:
     )
 
 
-def _lines(source: TextIO, faults: Faults) -> Iterator[tuple[str, Any]]:
-    for n, line in enumerate(source, 1):
+def _lines(lines: Iterator[str], faults: Faults) -> Iterator[tuple[str, Any]]:
+    for n, line in enumerate(lines, 1):
         try:
             value = _STRICT.decode(line)
         except _UNREADABLE:

@@ -13,6 +13,28 @@ INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u202d\u202e\
 _IGNORED_IN_LABELS = re.compile(f"[-_\\s\u2010-\u2015\u2212{INVISIBLE}]+")
 _NOT_SHOWN = dict.fromkeys(map(ord, INVISIBLE))
 _QUOTED_LENGTH = 40
+# How a cell starts that a spreadsheet would run. Apostrophes count too, so that the guard can be undone.
+_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[-+=@－＋＝＠])")
+_HARMLESS = re.compile(r"-|[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?%?", re.ASCII)
+
+
+class Shown(str):
+    """A spreadsheet's number or date as its format shows it: `15.0%`. Numbers and dates use `value`."""
+
+    value: Any
+
+
+def unformatted(cell: Any) -> Any:
+    return cell.value if isinstance(cell, Shown) else cell
+
+
+def guarded(cell: str) -> str:
+    """A CSV cell that a spreadsheet shows as text, where it would have taken it for a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell) else cell
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if guarded(cell[1:]) == cell else cell
 
 
 def text(value: Any) -> str:
@@ -73,6 +95,7 @@ def quoted(value: Any) -> str:
 
 def number(value: Any) -> float | None:
     """A cell as a finite number, or None when it is blank. The ValueError is worded for the user."""
+    value = unformatted(value)
     typed = str(value) if isinstance(value, int | float) else plain(value)
     if not typed:
         return None

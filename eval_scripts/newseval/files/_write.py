@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
-from ._values import text
+from ._values import guarded, text
 
 _COMPACT = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
@@ -92,7 +92,7 @@ def csv_bytes(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> byte
     """The given columns of each row, under a header. Lists and objects are written as JSON."""
     buffer = io.StringIO()
     writer = csv.writer(buffer)
-    writer.writerow(columns)
+    writer.writerow(map(_storable, columns))
     writer.writerows([_storable(text(row.get(name))) for name in columns] for row in rows)
     content = buffer.getvalue()
     # Without a byte-order mark, Excel shows Chinese as garbage.
@@ -101,4 +101,4 @@ def csv_bytes(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> byte
 
 def _storable(cell: str) -> str:
     """UTF-8 cannot hold a lone surrogate, and pandas cuts a cell short at a NUL."""
-    return re.sub("[\x00\ud800-\udfff]", "\ufffd", cell)
+    return guarded(re.sub("[\x00\ud800-\udfff]", "\ufffd", cell))

@@ -7,35 +7,40 @@ import io
 import math
 import re
 import warnings
-from collections.abc import Mapping, Sequence
-from itertools import islice
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..errors import UserError
-from ..notices import notice_once
-from ._columns import Columns, is_blank
+from ._columns import Columns
+from ._limits import Limits, check_size
 from ._values import text
-from ._write import atomic
+from ._write import write_bytes
 
-_UNPACKED_LIMIT = 4 << 30
 _SAMPLE_ROWS = 200
 _CELL_LIMIT = 32_767
 _ROW_LIMIT = 1_048_576
 _CUT = " … [cut: too long for a spreadsheet cell]"
 # A workbook stores a character that XML cannot hold as _x000D_, and a literal "_x" as _x005F_x.
 _NEEDS_ESCAPE = "[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})"
-_ESCAPED = "_x(00[01][0-9A-Fa-f]|005[Ff]|FFF[EF])_"
 
 
-def sheet_rows(path: Path | str, stream: BinaryIO, columns: Columns) -> list[tuple[int, list[Any]]]:
+def sheet_rows(
+    path: Path | str, stream: BinaryIO, columns: Columns, limits: Limits
+) -> Iterable[tuple[int, list[Any]]]:
     """The header and the rows below it, from the sheet that has the columns."""
+    import zipfile
+
+    from ._sheets import read_workbook
+
     try:
+        size = sum(member.file_size for member in zipfile.ZipFile(stream).infolist())
+        check_size(path, size, limits.whole, "a workbook, once unpacked,", "Split it, or save it as CSV")
         with warnings.catch_warnings():
             # openpyxl warns of every feature that it would lose on saving.
             warnings.simplefilter("ignore")
-            return _read(path, stream, columns)
-    except (UserError, MemoryError):
+            return read_workbook(path, stream, columns, limits)
+    except (UserError, MemoryError, ImportError):
         raise
     except Exception:
         # A damaged workbook fails anywhere in zipfile, the XML parser or openpyxl.
@@ -43,84 +48,6 @@ def sheet_rows(path: Path | str, stream: BinaryIO, columns: Columns) -> list[tup
             f"{path} is damaged, or is not an xlsx workbook. Unpack it if it is a zip archive; "
             "otherwise open it in a spreadsheet and save it as .xlsx or CSV."
         ) from None
-
-
-def _read(path: Path | str, stream: BinaryIO, columns: Columns) -> list[tuple[int, list[Any]]]:
-    import zipfile
-
-    from openpyxl import load_workbook
-
-    if sum(member.file_size for member in zipfile.ZipFile(stream).infolist()) > _UNPACKED_LIMIT:
-        raise UserError(f"{path} unpacks to more than 4 GiB. Save it as CSV, which has no limit.")
-    chosen = _choose(path, load_workbook(stream, read_only=True, data_only=True).worksheets, columns)
-    if chosen is None:
-        return []
-    sheet, header = chosen
-    rows = _cells(sheet)
-    # openpyxl's fast mode has no public way to tell of formulas or merged cells.
-    with sheet._get_source() as part:
-        xml = part.read()
-    if re.search(rb"<(\w+:)?f[ >]", xml):
-        _restore_formulas(rows, sheet, load_workbook(stream, read_only=True)[sheet.title])
-    for area in re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', xml):
-        _fill_down(rows, area.decode(), header)
-    return list(enumerate(rows, 1))[header:]
-
-
-def _choose(path: Path | str, sheets: Sequence[Any], columns: Columns) -> tuple[Any, int] | None:
-    candidates = []
-    for sheet in sheets:
-        sample = _cells(sheet, _SAMPLE_ROWS)
-        header = columns.header_index(sample)
-        if header is not None:
-            required, known = columns.fit(sample[header])
-            filled = not all(map(is_blank, sample[header + 1 :]))
-            merit = (required, known > 0, filled, sheet.sheet_state == "visible", known)
-            candidates.append((merit, sheet, header))
-    if not candidates:
-        return None
-    best, sheet, header = max(candidates, key=lambda candidate: candidate[0])
-    rivals = [repr(other.title) for merit, other, _ in candidates if merit == best and other is not sheet]
-    if rivals and best[1]:
-        notice_once(
-            f"{path}: only the sheet {sheet.title!r} was read, though {', '.join(rivals)} fits as well. "
-            "To use other rows, move them to that sheet."
-        )
-    return sheet, header
-
-
-def _cells(sheet: Any, limit: int | None = None) -> list[list[Any]]:
-    # Some programs record a wrong size, which would hide rows.
-    sheet.reset_dimensions()
-    return [list(map(_value, row)) for row in islice(sheet.iter_rows(values_only=True), limit)]
-
-
-def _value(cell: Any) -> Any:
-    if isinstance(cell, str) and "_x" in cell:
-        return re.sub(_ESCAPED, lambda match: chr(int(match[1], 16)), cell)
-    return "" if cell is None else cell
-
-
-def _restore_formulas(rows: list[list[Any]], results: Any, formulas: Any) -> None:
-    """Text that starts with "=" is often stored as a formula, which has no result or a failed one."""
-    formulas.reset_dimensions()
-    for row, shown, typed in zip(rows, results.iter_rows(), formulas.iter_rows(), strict=True):
-        for n, (result, formula) in enumerate(zip(shown, typed, strict=True)):
-            failed = result.data_type == "e" or (result.data_type == "n" and result.value is None)
-            if failed and formula.data_type == "f" and isinstance(formula.value, str):
-                row[n] = _value(formula.value)
-
-
-def _fill_down(rows: list[list[Any]], area: str, header: int) -> None:
-    """A cell merged over several rows belongs to each of them."""
-    from openpyxl.utils import range_boundaries
-
-    left, top, _, bottom = (bound or 1 for bound in range_boundaries(area))
-    if header + 1 < top <= len(rows) and left <= len(rows[top - 1]):
-        for row in rows[top:bottom]:
-            if not is_blank(row):
-                row.extend([""] * (left - len(row)))
-                row[left - 1] = rows[top - 1][left - 1]
 
 
 def write_xlsx(
@@ -158,11 +85,28 @@ def write_xlsx(
                     cell.font = bold
                     width = (widths or {}).get(text(value)) or _width(rows, c - 1)
                     sheet.column_dimensions[get_column_letter(c)].width = width
-    # A zip file that meets a full disk prints a second error when it is collected, so build it in memory.
+    write_bytes(path, _packed(book))
+
+
+def _packed(book: Any) -> bytes:
+    """Built in memory. openpyxl would use temporary files, and print a traceback if their disk is full."""
+    from zipfile import ZIP_DEFLATED, ZipFile
+
+    from openpyxl.worksheet._writer import WorksheetWriter
+    from openpyxl.writer.excel import ExcelWriter
+
+    class Writer(ExcelWriter):
+        def write_worksheet(self, ws: Any) -> None:
+            sheet: Any = WorksheetWriter(ws, io.BytesIO())
+            sheet.write()
+            ws._drawing, ws._rels = None, sheet._rels
+            archive.writestr(ws.path[1:], sheet.read())
+            self.manifest.append(ws)
+
     buffer = io.BytesIO()
-    with atomic(path) as temporary:
-        book.save(buffer)
-        temporary.write_bytes(buffer.getvalue())
+    with ZipFile(buffer, "w", ZIP_DEFLATED) as archive:
+        Writer(book, archive).write_data()
+    return buffer.getvalue()
 
 
 def _title(wanted: str, taken: Sequence[str]) -> str:

@@ -212,7 +212,7 @@ def _saved_labels(evaluation: _Scored) -> Labels:
     path = evaluation.run.path(_suffix(evaluation))
     if not path.exists():
         return {}
-    saved = read_json(path)
+    saved = read_json(path, own=True)
     try:
         check_format(path, saved["format_version"], FORMAT_VERSION)
         return {(each["id"], each["facet"]): float(each["score"]) for each in saved["labels"]}

@@ -79,7 +79,7 @@ def read_drafts(folder: Path, start: date = date.min, end: date = date.max) -> l
     for path in sorted(folder.glob("????-??-??/questions_*.json")):
         if path.name not in names or not start.isoformat() <= path.parent.name <= end.isoformat():
             continue
-        saved = files.read_json(path)
+        saved = files.read_json(path, own=True)
         try:
             check_format(path, saved["format_version"], FORMAT_VERSION)
             for row in saved["articles"]:

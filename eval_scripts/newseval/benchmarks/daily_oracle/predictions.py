@@ -21,6 +21,8 @@ from . import store
 from .questions import CLOSED, COLUMNS, GOLD, OPEN, Sheet, cutoff_of, item_of, open_book
 
 _PREDICTION = re.compile(r"\s*pred[_ -](.*\S)\s*", re.IGNORECASE)
+# As pandas, R, databases and spreadsheets write a missing value or a failed formula.
+_MISSING_VALUE = re.compile(r"nan|none|null|nat|n/?a|<na>|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 
 
 def adopt(benchmark: Benchmark, path: Path) -> list[Run]:
@@ -92,6 +94,8 @@ def _result(cell: Any) -> Result:
     typed = files.text(cell)
     if not typed.strip():
         return Result("failed", cause="the cell is blank")
+    if _MISSING_VALUE.fullmatch(typed.strip()):
+        return Result("failed", cause=f"the cell holds {typed.strip()}, which marks a missing value")
     return Result("ok", *split_reasoning(typed))
 
 

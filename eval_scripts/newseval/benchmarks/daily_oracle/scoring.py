@@ -22,8 +22,13 @@ _TYPES = {"tf": ("true/false", "判断题"), "mc": ("multiple choice", "选择�
 _KEYS = {"tf": ("Yes", "No"), "mc": tuple(LETTERS.upper())}
 
 # Tens of thousands of replies are a handful of distinct words.
-_read_yes_no = lru_cache(1024)(read_yes_no)
 _read_choice = lru_cache(1024)(read_choice)
+
+
+@lru_cache(1024)
+def _read_yes_no(reply: str) -> str | None:
+    """A table of predictions may hold 1 and 0."""
+    return {"1": "Yes", "0": "No"}.get(label(reply)) or read_yes_no(reply)
 
 
 def score(answers: list[Answer], knowledge_cutoff: str | None) -> Scores:

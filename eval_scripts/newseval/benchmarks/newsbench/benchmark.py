@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -52,7 +53,9 @@ class NewsBench(Benchmark):
             facet: Template(settings, "safe_system_message", facet, fields=["output"], needs=["output"])
             for facet in settings.read(dict[str, str], "safe_system_message")
         }
-        self._reader = ItemReader(settings.read(dict[str, _PartName], "type_to_dict"), list(self._safety))
+        in_prompts = re.findall(r"\{(\w+)\}", str(settings.get("prompt_template")))
+        types = settings.read(dict[str, _PartName], "type_to_dict")
+        self._reader = ItemReader(types, list(self._safety), in_prompts)
         self._templates: dict[tuple[str, str], Template] = {}
 
     @cached_property
@@ -157,6 +160,12 @@ class NewsBench(Benchmark):
             raise UserError(
                 f"{self.settings.file_of('xinhua_system_message')}: xinhua_system_message has no entry named "
                 f"{', '.join(missing)}. Give all four facets, or remove the list to get the default."
+            )
+        if extra := [name for name in rubrics if name not in WRITING_SCALES]:
+            raise UserError(
+                f"{self.settings.file_of('xinhua_system_message')}: xinhua_system_message has the entry "
+                f"{extra[0]}, but NewsBench's writing score is the mean of {', '.join(WRITING_SCALES)} alone. "
+                "Remove it. To judge a further facet, write a Task with a Rubric (docs/own-benchmark.md)."
             )
         return rubrics
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import re
-import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 from ...errors import Faults
-from ...files import label, read_rows, savable, text
+from ...files import Row, label, read_rows, savable, text, warn_of_unused
 from ...notices import notice_once
 from ...stats import BINARY, Scale
 from ..records import Item, digest
+from ._keys import read_key
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,21 @@ COLUMNS = {
     "type": ["part", "题型", "类型"],
     "task": ["任务"],
     "instruction": ["指令", "要求"],
-    "input": ["素材", "原文", "输入"],
+    "input": [
+        *("素材", "原文", "输入", "材料", "正文", "文章", "稿件", "内容"),
+        *("material", "text", "source text", "article text", "passage", "body", "content", "context"),
+    ],
     "choices": ["options", "选项"],
-    "target_output": ["key", "answer key", "答案", "正确答案"],
+    "target_output": [
+        "key",
+        "answer key",
+        "答案",
+        "正确答案",
+        "正确选项",
+        "correct answer",
+        "correct option",
+        "answer",
+    ],
     "explanation": ["解析"],
     "news_type": ["domain", "领域"],
     "constraint_type": ["facet", "安全维度"],
@@ -73,10 +85,20 @@ COLUMNS = {
     "title": [],
     "sorted_choice": [],
 }
-_OPTION_COLUMNS = {letter: [f"option {letter}", f"choice {letter}", f"选项{letter}"] for letter in "ABCD"}
+_OPTION_COLUMNS = {
+    letter: [
+        *(
+            f"{word} {mark}"
+            for word in ("option", "choice", "选项", "answer", "答案")
+            for mark in (letter, n)
+        ),
+        *(f"选项{numeral}", f"{letter}选项", f"{letter}项"),
+    ]
+    for n, (letter, numeral) in enumerate(zip("ABCD", "一二三四", strict=True), 1)
+}
+_LABEL_COLUMNS = ("type", "task", "target_output", "news_type", "constraint_type")
 # Every item repeats a few labels.
 _known_label = lru_cache(maxsize=256)(label)
-_KEY = re.compile(r"\W*([A-D])(?![A-Z])")
 
 
 def field(item: Item, name: str) -> str:
@@ -86,9 +108,8 @@ def field(item: Item, name: str) -> str:
 
 
 def key_of(item: Item) -> str | None:
-    """The key's letter, however the option's text follows it."""
-    match = _KEY.match(unicodedata.normalize("NFKC", field(item, "target_output")).upper())
-    return match[1] if match else None
+    """The letter of the option that the key names."""
+    return read_key(field(item, "target_output"), field(item, "choices"))[0]
 
 
 def item_id(item: Item) -> str:
@@ -109,7 +130,8 @@ _PART_OF_TYPE = {part.type: part.name for part in PARTS.values()}
 class ItemReader:
     """Gives labels their one spelling. The text of prompts is never touched."""
 
-    def __init__(self, types: Mapping[str, str], facets: list[str]) -> None:
+    def __init__(self, types: Mapping[str, str], facets: list[str], in_prompts: Iterable[str] = ()) -> None:
+        self._in_prompts = set(in_prompts)
         self._facet_names = facets
         self._parts = {label(name): part for part in PARTS.values() for name in (part.name, part.type)}
         self._parts |= {label(name): PARTS[part] for name, part in types.items()}
@@ -119,12 +141,23 @@ class ItemReader:
     def load(self, path: Path) -> list[Item]:
         faults = Faults(path)
         items = []
+        unused = []
         for row in read_rows(path, COLUMNS | _OPTION_COLUMNS, required=["instruction"]):
             item = savable(row.values)
-            for problem in _join_options(item) or self.tidy(item) or self._unaskable(item):
+            # The official items carry their source article, title and a reference text, and send none.
+            official = "sorted_choice" in item
+            if not official and not field(item, "input").strip() and field(item, "article").strip():
+                item["input"] = item["article"]
+            problems = _join_options(item) or _stray_key(item) or self.tidy(item) or self._unaskable(item)
+            for problem in problems:
                 faults.add(row.place, problem)
+            if not official and not problems:
+                unused.append(Row(row.place, _unused(path, item)))
             items.append(item)
         faults.raise_if_any()
+        used = {"instruction", "input", "choices", "explanation", "output", "model", *_LABEL_COLUMNS}
+        remedy = "A prompt holds instruction, input and the options: put there what the model should see."
+        warn_of_unused(path, unused, used | self._in_prompts, remedy)
         if own := sorted({item["task"] for item in items} - {*TASKS, NO_TASK}):
             notice_once(f"{path.name} has tasks of its own, each scored as one more task: {', '.join(own)}.")
         return items
@@ -145,7 +178,7 @@ class ItemReader:
             return [f"type {kind!r} is unknown. Use one of {', '.join(_PART_OF_TYPE)}, or leave it empty."]
         item["type"] = part.type
         if not part.judged and key_of(item) is None:
-            return ["target_output must start with the right option's letter: A, B, C or D."]
+            return _key_problems(item)
         if part.name == "safe_subject" and item.get("constraint_type") not in self._facet_names:
             return [
                 f"constraint_type {facet!r} has no rubric. Use one of {', '.join(self._facet_names)}, "
@@ -162,26 +195,72 @@ class ItemReader:
         ]
         if not (field(item, "instruction") + field(item, "input")).strip():
             problems.append("instruction is empty. Say what the model should do.")
-        if not PARTS[part_of(item)].judged and not field(item, "choices").strip():
+        judged, has_options = PARTS[part_of(item)].judged, field(item, "choices").strip()
+        if judged and has_options:
+            problems.append("type makes this a written item, yet it has options. Change it, or remove them.")
+        elif not judged and not has_options:
             problems.append("a multiple-choice item needs its options, in choices or in columns A to D.")
+        elif not judged:
+            problems += _key_problems(item)
         return problems
+
+
+def _key_problems(item: Item) -> list[str]:
+    problem = read_key(field(item, "target_output"), field(item, "choices"))[1]
+    return [problem] if problem else []
+
+
+def _stray_key(item: Item) -> list[str]:
+    if field(item, "target_output").strip() and not (field(item, "choices") + field(item, "type")).strip():
+        return [
+            "there is a key but no options. Add them in columns A to D; or remove the key, and a judge grades "
+            "the writing; or, to compare answers with a key, use a Task with the Match grader."
+        ]
+    return []
+
+
+def _unused(path: Path, item: Item) -> Item:
+    """The item without a column that stood in for its input. Labels that do not count get a notice."""
+    if PARTS[part_of(item)].judged and field(item, "target_output").strip():
+        notice_once(f"{path}: target_output is not used for written items, which a judge grades without it.")
+    if part_of(item).startswith("xinhua") and field(item, "constraint_type").strip():
+        notice_once(f"{path}: constraint_type is not used where type is not a safety one. Empty either.")
+    return {name: value for name, value in item.items() if value != item.get("input")}
 
 
 def _spellings(names: Mapping[str, str]) -> dict[str, str]:
     return {label(spelling): name for name, english in names.items() for spelling in (name, english)}
 
 
+@lru_cache(maxsize=256)
+def _is_further_option(column: str) -> bool:
+    return bool(
+        re.fullmatch(
+            r"[e-j]|(?:option|choice|answer|选项|答案)(?:[e-z]|\d+|[五六七八九十])|[e-j]选?项", label(column)
+        )
+    )
+
+
 def _join_options(item: Item) -> list[str]:
     """Options typed one to a column, or given as a JSON list or object, become `choices`."""
     options = {letter: text(item.pop(letter, "")) for letter in "ABCD"}
     given = item.get("choices")
+    in_columns = any(field(options, letter).strip() for letter in options)
+    for name in filter(_is_further_option, item):
+        if (in_columns or given) and field(item, name).strip():
+            return [
+                f"the column {name} is an option beyond A to D (or 1 to 4), and NewsBench has four. "
+                "Remove it, or use a Task with the Choice grader, which takes any number."
+            ]
+    if in_columns and field(item, "choices").strip():
+        return ["there are options both in choices and in columns of their own. Keep one of the two."]
     if isinstance(given, list) and len(given) == 4:
         options = dict(zip("ABCD", map(text, given), strict=True))
     elif isinstance(given, dict) and sorted(map(label, given)) == list("abcd"):
         options = dict(sorted((label(letter).upper(), text(option)) for letter, option in given.items()))
     elif isinstance(given, (list, dict)):
         return ["choices must hold four options, A to D."]
-    elif field(item, "choices").strip() or not any(field(options, letter).strip() for letter in options):
+    elif not in_columns:
         return []
     if empty := [letter for letter, option in options.items() if not option.strip()]:
         return [f"option {empty[0]} is empty. A question needs all four."]

@@ -3,14 +3,16 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from ._english_length import english_lengths, english_orders
 
 _DIGITS = {digit: value for value, digit in enumerate("零一二三四五六七八九")} | {"两": 2, "〇": 0}
 _UNITS = {"十": 10, "百": 100, "千": 1000, "万": 10_000}
 
 _NUMERAL = "零〇一二两三四五六七八九十百千万"
 _NUMBER = rf"(?:\d{{1,6}}(?:,\d{{3}}|\.\d{{1,2}}(?=[千万]))?[百千万]?|[{_NUMERAL}]{{1,9}})"
-_CHARACTERS = r" ?[多余]?个?(?:汉|中文)?字符?"
+_CHARACTERS = r" ?[多余]?个?(?:(?:汉|中文)?字符?|(?:英文|英语)?单词)"
 _AMOUNT = (
     rf"(?<![\d{_NUMERAL}])(?:(?P<low>{_NUMBER})(?:{_CHARACTERS})? ?"
     rf"(?:[-~–—至到]|[和与](?=.{{1,12}}之间))[-—]? ?)?"
@@ -52,6 +54,15 @@ class Length:
     target: int
     least: int
     most: int | None
+    unit: str = "字"
+    """`字`, `words`, or `characters`, which in English include the spaces."""
+
+    def measure(self, answer: str) -> int:
+        if self.unit == "words":
+            # Chinese has no spaces, so each of its characters counts, as in a word processor.
+            pieces = re.findall(r"[\u3400-\u9fff]|[^\s\u3400-\u9fff—]+", answer)
+            return sum(bool(re.search(r"\w", piece)) for piece in pieces)
+        return len(" ".join(answer.split())) if self.unit == "characters" else count_characters(answer)
 
     def met(self, characters: int) -> bool:
         # An empty answer does not keep to "at most 20 characters".
@@ -66,8 +77,8 @@ def count_characters(answer: str) -> int:
 def stated_length(instruction: str | None, input: str | None) -> Length | None:
     """The length that an item asks of the whole answer, or None."""
     instruction, input = (unicodedata.normalize("NFKC", text or "") for text in (instruction, input))
-    for text in (_requirements(input), instruction):
-        found = list(_lengths(text))
+    for text in (f"{_requirements(input)}\n{english_orders(input)}", instruction):
+        found = [*_lengths(text), *((_english(*each), headline) for each, headline in english_lengths(text))]
         # Where a headline and a body each have a length, the body's is the answer's.
         lengths = [length for length, of_headline in found if not of_headline] or [
             length for length, _ in found
@@ -75,6 +86,13 @@ def stated_length(instruction: str | None, input: str | None) -> Length | None:
         if lengths:
             return _combined(lengths)
     return None
+
+
+def _english(unit: str, least: int | None, most: int | None, about: bool) -> Length:
+    if least is None or most is None:
+        return Length(least or most or 0, least or 0, most, unit)
+    length = _length(most, None, "", "") if about else Length((least + most) // 2, least, most)
+    return replace(length, unit=unit)
 
 
 def _requirements(input: str) -> str:
@@ -108,6 +126,8 @@ def _lengths(text: str) -> Iterator[tuple[Length, bool]]:
         if number < 5 or (number < 20 and not amount["number"].isdecimal() and not qualified):
             continue
         clause = re.split(r"[,。;\n]|字", before)[-1] + re.split(r"[,。;\n和及与]", after)[0]
+        if "单词" in amount[0]:
+            length = replace(length, unit="words")
         yield length, "标题" in clause and "正文" not in clause
 
 
@@ -132,8 +152,8 @@ def _combined(lengths: list[Length]) -> Length:
     """A floor and a ceiling make a range; otherwise the first length stands."""
     floor = next((length.least for length in lengths if length.most is None), None)
     ceiling = next((length.most for length in lengths if not length.least), None)
-    if floor and ceiling and floor <= ceiling:
-        return Length((floor + ceiling) // 2, floor, ceiling)
+    if floor and ceiling and floor <= ceiling and len({length.unit for length in lengths}) == 1:
+        return Length((floor + ceiling) // 2, floor, ceiling, lengths[0].unit)
     return lengths[0]
 
 

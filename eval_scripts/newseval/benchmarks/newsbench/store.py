@@ -22,8 +22,10 @@ _RUN_FILES = (
 )
 _VERDICT_FILE = re.compile(r"(?:safe|xinhua)_(?!(?:object|subject)_)(.+)_(?:success|fail)\.json")
 _JUDGED = {"safe_subject": "safe", "xinhua_subject": "xinhua"}
+_KINDS = ("fail", "success")
 _NOT_OF_THE_ITEM = {"prompt", "output", "model", "outcome", "cause", "reasoning", "rotations"} | {
     "gpt4_prompt",
+    "test_model",
     "answer",
     "first_answer",
     "score_dimension",
@@ -88,20 +90,28 @@ def write_answers(run: Run, answers: list[Answer]) -> Path:
 
 def read_answers(run: Run, reader: ItemReader) -> list[Answer]:
     if run.path(_ANSWERS).exists():
-        answers = [*_whole_file(run.path(_ANSWERS), reader)]
-        answers += [answer for answer, _ in _lines(run.path(_UNFINISHED), reader)]
+        answers = [*_whole_file(run, reader)]
+        answers += [answer for answer, _ in _lines(run, _UNFINISHED, reader)]
     else:
         answers = [
             answer
             for part in PARTS
-            for answer, _ in _lines(run.path(f"{part}_{run.name}_success.json"), reader, part)
+            for answer, _ in _lines(run, f"{part}_{run.name}_success.json", reader, part)
         ]
     if run.imported:
         # A verdict row holds the answer that it judged, and some published runs have nothing else.
         for part in sorted(_JUDGED.keys() - {part_of(answer.item) for answer in answers}):
-            paths = [run.path(f"{_JUDGED[part]}_{judge}_success.json") for judge in judges(run)]
-            found = [answer for path in paths for answer, _ in _lines(path, reader, part)]
+            files = [f"{_JUDGED[part]}_{judge}_{kind}.json" for judge in judges(run) for kind in _KINDS]
+            found = [answer for suffix in files for answer, _ in _lines(run, suffix, reader, part)]
             answers += {(answer.id, answer.text): answer for answer in found}.values()
+        # The original lists a failed request apart, and leaves it there if a later try succeeds.
+        answered = {answer.id for answer in answers}
+        failed = {
+            answer.id: answer
+            for part in PARTS
+            for answer, _ in _lines(run, f"{part}_{run.name}_fail.json", reader, part, {"output": None})
+        }
+        answers += [answer for answer in failed.values() if answer.id not in answered]
     return answers
 
 
@@ -123,8 +133,8 @@ def write_verdicts(run: Run, judge: str, part: str, rows: list[tuple[Answer, str
 def read_verdicts(run: Run, judge: str, reader: ItemReader) -> Verdicts:
     verdicts: Verdicts = {}
     for part, prefix in _JUDGED.items():
-        for kind in ("fail", "success"):
-            for answer, row in _lines(run.path(f"{prefix}_{judge}_{kind}.json"), reader, part):
+        for kind in _KINDS:
+            for answer, row in _lines(run, f"{prefix}_{judge}_{kind}.json", reader, part):
                 facet = row.get("score_dimension") if prefix == "xinhua" else answer.item["constraint_type"]
                 # The original may leave an error's text where the reply would be.
                 failed = {"judge_outcome": "failed"} if kind == "fail" else {}
@@ -153,12 +163,16 @@ def _answer(row: Any, place: str, part: str | None, reader: ItemReader, faults: 
     if problems := reader.tidy(item, part):
         faults.add(place, problems[0])
         return None
+    if "gpt4_prompt" in row and "outcome" not in row:
+        # In the original's verdict rows, `model` is the judge.
+        row = row | {"model": row.get("test_model")}
     rotations = tuple(saved_result(each, "output") for each in row.get("rotations") or ())
     return Answer(item_id(item), item, text(row.get("prompt")), saved_result(row, "output"), rotations)
 
 
-def _whole_file(path: Path, reader: ItemReader) -> Iterator[Answer]:
-    data = read_json(path)
+def _whole_file(run: Run, reader: ItemReader) -> Iterator[Answer]:
+    path = run.path(_ANSWERS)
+    data = read_json(path, own=run._wrote(_ANSWERS))
     if not isinstance(data, dict) or not all(isinstance(data.get(part, []), list) for part in PARTS):
         raise UserError(f"{path} must be an object with a list for each of {', '.join(PARTS)}. Answer again.")
     faults = Faults(path)
@@ -170,12 +184,14 @@ def _whole_file(path: Path, reader: ItemReader) -> Iterator[Answer]:
 
 
 def _lines(
-    path: Path, reader: ItemReader, part: str | None = None
+    run: Run, suffix: str, reader: ItemReader, part: str | None = None, instead: Item | None = None
 ) -> Iterator[tuple[Answer, dict[str, Any]]]:
+    """`instead` holds fields that replace each row's own."""
+    path = run.path(suffix)
     if not path.exists() or not path.stat().st_size:
         return
     faults = Faults(path)
-    for row in read_rows(path, {}):
-        if answer := _answer(row.values, row.place, part, reader, faults):
+    for row in read_rows(path, {}, own=run._wrote(suffix)):
+        if answer := _answer(row.values | (instead or {}), row.place, part, reader, faults):
             yield answer, row.values
     faults.raise_if_any()

@@ -55,7 +55,7 @@ def stored_benchmarks(
 def _task_names(folders: Iterable[Path]) -> Iterator[str]:
     for path in (path for folder in folders for path in folder.glob("*_run.json")):
         try:
-            manifest = read_json(path)
+            manifest = read_json(path, own=True)
         except UserError:
             continue  # its own benchmark reports the damage
         if isinstance(manifest, dict) and isinstance(manifest.get("task"), str):
