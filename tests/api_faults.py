@@ -1,5 +1,6 @@
 """Misbehaving replies for `support.Server`, shared by the API tests and the API benchmark."""
 
+import gzip
 import socket
 import threading
 import time
@@ -37,6 +38,21 @@ def _trickle(start):
 trickle_body = _trickle(b"HTTP/1.1 200 OK\r\nContent-Length: 100000\r\n\r\n")
 trickle_unsized_body = _trickle(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n")
 trickle_headers = _trickle(b"HTTP/1.1 200 OK\r\nX-Padding: a")
+
+
+def _flood(start):
+    def reply(handler):
+        handler.close_connection = True
+        handler.wfile.write(start)
+        for _ in range(3000):
+            handler.wfile.write(b" " * 10**6)
+
+    return reply
+
+
+huge = _flood(b"HTTP/1.1 200 OK\r\nContent-Length: 3000000000\r\n\r\n")
+endless = _flood(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n")
+compressed = Reply(gzip.compress(b" " * 10**6) * 20, headers={"Content-Encoding": "gzip"})
 
 PASSING_FAULTS = [error(429), error(500), error(503), drop, trickle_body, error(200), cut_short]
 

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from threading import Event
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from .errors import Unfinished, UserError
 from .journal import Journal, Source
 from .models import candidates, canonical_name
+from .models._keys import Keys, reread
 from .models.base import Model, ModelSpec, ModelUnavailable, Request, Result
 from .notices import count, notice, notice_once
 from .progress import Progress
@@ -47,10 +46,12 @@ class Runner:
         last = journal.sources.get(self._name)
         pinned = [model for model in self._choices if last and model.id == last.id]
         self._pinned = bool(pinned) and not policy.fresh
-        if self._pinned:
+        if self._pinned and last:
             self._choices = pinned
-        self._prefixes: dict[tuple[Any, ...], str] = {}
-        self._known_keys: dict[tuple[str, Request], str] = {}
+            self.model._continue_from(last.endpoint)
+        self._hashes: Keys | None = None
+        self._known_keys: dict[Request, str] = {}
+        self._misread: set[str] = set()
         self._stale: list[str] = []
         self._renewed: set[str] = set()
         self._until: Callable[[Request, Result], bool] | None = None
@@ -70,11 +71,7 @@ class Runner:
 
     def plan(self, requests: Sequence[Request]) -> Usage:
         """What `ask` would still have to pay for. Calls nothing."""
-        pending = self._pending(requests, self._keys(requests))
-        usage = Usage(self.model)
-        for request in pending.values():
-            usage.add(request)
-        return usage
+        return self._estimate(self._pending(requests, self._keys(requests)).values())
 
     def check(self) -> None:
         """Raise for a missing key, package or price, before anything is loaded or paid for."""
@@ -120,24 +117,42 @@ class Runner:
                 notice_once(f"{gone.id} is not available, so {self._spec.name} means {self.model.id}.")
 
     def _keys(self, requests: Sequence[Request]) -> list[str]:
-        return self._with_fallback(lambda: [self._key(request) for request in requests])
+        def keys() -> list[str]:
+            if not self._hashes or self._hashes.model is not self.model:
+                self._hashes, self._known_keys = self._as_made(requests), {}
+                self._choices[0] = self._hashes.model
+            return [self._known_keys.get(request) or self._key(self._hashes, request) for request in requests]
 
-    def _key(self, request: Request) -> str:
-        known = (self.model.id, request)
-        if (key := self._known_keys.get(known)) is None:
-            key = self._known_keys[known] = self._hash(request)
-        return key
+        return self._with_fallback(keys) if requests else []
 
-    def _hash(self, request: Request) -> str:
-        """Stored journals depend on exactly what goes into this hash."""
-        kind = (self.model.id, request.sampling, request.allowed, request.raw, request.scale)
-        if kind not in self._prefixes:
-            self._prefixes[kind] = json.dumps(
-                [self.model.identity(), self.model.sent(request)], sort_keys=True
+    def _as_made(self, requests: Sequence[Request]) -> Keys:
+        """A run that was made before a rule of its provider was corrected goes on as it was made."""
+        current, entries = Keys(self.model), self._journal.entries
+
+        def begun(hashes: Keys) -> bool:
+            return any(
+                key in entries and not unfinished(entries[key].result) for key in map(hashes.of, requests)
             )
-        scale = [request.scale] if request.scale else []
-        head = self._prefixes[kind] + json.dumps([request.system, request.raw, request.sample, *scale])
-        return hashlib.sha256((head + request.prompt).encode("utf-8", "surrogatepass")).hexdigest()[:32]
+
+        earlier = self.model._as_first_released() if entries and not self._policy.fresh else None
+        if not earlier or begun(current) or not begun(Keys(earlier)):
+            return current
+        notice_once(
+            f"What is sent to {earlier.id} about thinking has been corrected since this run was made. "
+            "The run goes on as it was; --fresh asks for all of it the new way."
+        )
+        return Keys(earlier)
+
+    def _key(self, hashes: Keys, request: Request) -> str:
+        """Its stored result is read by today's rules. The file stays as it is."""
+        key = self._known_keys[request] = hashes.of(request)
+        if entry := self._journal.entries.get(key):
+            result = reread(self.model, request, entry.result)
+            if unfinished(result) and not unfinished(entry.result):
+                self._misread.add(key)
+            if result is not entry.result:
+                self._journal.entries[key] = replace(entry, result=result)
+        return key
 
     def _pending(self, requests: Sequence[Request], keys: list[str]) -> dict[str, Request]:
         def wanted(key: str) -> bool:
@@ -165,9 +180,36 @@ class Runner:
                     f"Results from {', '.join(others)} are among them, and this is {model.endpoint}. "
                     "If that was another model, pass --fresh."
                 )
+        if misread := [request for key, request in pending.items() if key in self._misread]:
+            notice(
+                f"{doing}: an earlier release took {count(len(misread), 'failed request')} for answered"
+                f"{self._quote(misread, 'Asking again costs')}."
+            )
         if pending:
-            notice(f"{doing}: {count(len(pending), 'request')} to {model.id}.")
+            quote = self._quote(list(pending.values()), "That costs")
+            notice(f"{doing}: {count(len(pending), 'request')} to {model.id}{quote}.")
             self._collect(pending, doing)
+        self._warn_of_reasoning(requests, keys)
+
+    def _quote(self, requests: Sequence[Request], words: str) -> str:
+        price = self.model.price
+        return f". {words} about {self._estimate(requests).cost:.4f} {price.currency}" if price else ""
+
+    def _estimate(self, requests: Iterable[Request]) -> Usage:
+        usage = Usage(self.model)
+        for request in requests:
+            usage.add(request)
+        return usage
+
+    def _warn_of_reasoning(self, requests: Sequence[Request], keys: list[str]) -> None:
+        entries = self._journal.entries
+        reasoned = [key for key in set(keys) if key in entries and entries[key].result.reasoning]
+        if reasoned and not self.model.classifier and self.model.sent(requests[0]).get("thinking") is False:
+            notice_once(
+                f"Warning: thinking is off, but {self.model.id} reasoned in {len(reasoned):,} of its "
+                "replies. The reasoning is kept apart, but spends the cap. The model or its server ignores "
+                'the switch: set its "thinking" in the config (see docs/providers.md), or turn thinking on.'
+            )
 
     def _collect(self, pending: dict[str, Request], doing: str) -> None:
         """Without a budget this is one round. With one, each round starts what it still covers."""

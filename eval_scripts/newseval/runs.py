@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ._secrets import without_secret_settings
 from .errors import UserError, check_format
 from .files import read_json, write_bytes, write_json
 from .notices import notice
@@ -80,6 +81,10 @@ class Run:
         if not isinstance(saved, dict) or any(type(saved.get(k, v)) is not type(v) for k, v in empty.items()):
             raise UserError(f"{path} is damaged. Remove it and answer again; the journal restores it unpaid.")
         check_format(path, saved.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
+        for made in (*saved.get("jobs", {}).values(), *saved.get("judges", {}).values()):
+            # The first release kept a key that stood in `extra_body`.
+            if isinstance(made, dict) and isinstance(made.get("decoding"), str):
+                made["decoding"] = without_secret_settings(made["decoding"])
         return empty | saved
 
     @property

@@ -33,6 +33,11 @@ class Usage:
     """Of each call that was timed."""
     times: list[str] = field(default_factory=list)
     """When the results were journalled, where they are read from a journal."""
+    batch: bool = False
+    """Calls that are still to come will go in a batch."""
+    _cost: float | None = field(default=None, init=False, repr=False)
+    _other_cost: float = field(default=0.0, init=False, repr=False)
+    """What the calls to come would cost without a batch if `batch` is set, and in one if not."""
 
     def add(self, request: Request, result: Result | None = None) -> float:
         """Count one call, by estimate where there is no result or it reports no usage. Gives its price."""
@@ -52,12 +57,28 @@ class Usage:
             received = estimate_tokens(result.reasoning + result.text) if result else expected
         self.input_tokens += sent
         self.output_tokens += received
-        return self.model.price.of(sent, received) if self.model.price else 0.0
+        return self._charge(sent, received, result)
+
+    def _charge(self, sent: int, received: int, result: Result | None) -> float:
+        if not (price := self.model.price):
+            return 0.0
+        if result:
+            cached = (result.cache_read_tokens or 0, result.cache_write_tokens or 0)
+            amount = price._of_call(sent, received, *cached, bool(result.batch))
+        else:
+            written = sent if price.cached_from is not None and sent >= price.cached_from else 0
+            amount = price._of_call(sent, received, 0, written, self.batch)
+            self._other_cost += price._of_call(sent, received, 0, written, not self.batch)
+        self._cost = (self._cost or 0.0) + amount
+        return amount
 
     @property
     def cost(self) -> float | None:
-        price = self.model.price
-        return price.of(self.input_tokens, self.output_tokens) if price else None
+        if not (price := self.model.price):
+            return None
+        return (
+            price.of(self.input_tokens, self.output_tokens) if self._cost is None else round(self._cost, 12)
+        )
 
     @property
     def latency(self) -> dict[str, float] | None:

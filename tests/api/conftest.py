@@ -27,13 +27,16 @@ class Api:
         self.names = {provider: name for provider, (name, _) in VENDORS.items()}
         self.keys = {provider: f"key-of-{provider}-0123456789abcdef" for provider in VENDORS}
         self._config = {}
-        self.configure(retry={"first_wait": 0.002, "max_wait": 0.01})
+        self.configure(retry={"first_wait": 0.002, "max_wait": 0.01, "grace": 0.05})
 
     def configure(self, **config):
         self._config = merge(self._config, config)
         write_json(self.root / "config" / "eval_config.json", self._config)
 
     def models(self, name, **spec):
+        if name == "sdk":
+            name = "openai"
+            self.configure(providers={"openai": {"client": "openai"}})
         if name == "compatible":
             name, spec = "served", {"base_url": self.server.url, **spec}
         return candidates(ModelSpec(self.names.get(name, name), **spec), Settings(self.root))

@@ -4,6 +4,7 @@ import socket
 import threading
 import time
 from collections import Counter
+from unittest import mock
 
 import pytest
 
@@ -11,9 +12,13 @@ import api_faults
 from api_faults import RateLimit, limited
 from newseval.errors import Unfinished, UserError
 from newseval.models import Request
+from newseval.models.api.config import Retry
+from newseval.models.api.faults import Fault
+from newseval.models.api.pool import Pool
+from newseval.settings import Settings
 from support import Server, error
 
-CLIENTS = ["compatible", "openai"]
+CLIENTS = ["compatible", "sdk"]
 
 
 def numbered(count):
@@ -53,6 +58,24 @@ def test_the_timeout_bounds_a_reply_that_never_stops_coming(api, server, client)
     server.reply = lambda call: api_faults.trickle_body
     (result,) = api.ask(client, timeout=0.2)
     assert result.outcome == "failed" and "within 0.2 s" in result.cause
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.parametrize("reply", [api_faults.huge, api_faults.endless, api_faults.compressed])
+def test_a_reply_beyond_the_limit_fails_that_item_alone(api, server, client, reply):
+    server.reply = lambda call: reply if call.prompt == "0" else "a"
+    first, second = api.ask(client, numbered(2), workers=1)
+    assert (first.outcome, second.text, len(server.calls)) == ("failed", "a", 2)
+    assert "limit of 16 MB" in first.cause
+
+
+def test_the_default_waits_outlast_a_window_of_a_minute_and_obey_two(tmp_path):
+    retry = Settings(tmp_path).read(Retry, "retry")
+    pool = Pool(None, None, 1, 1, retry, threading.Event())
+    with mock.patch("random.uniform", min):
+        waits = [pool._wait(Fault("rate_limit", ""), tries) for tries in range(1, retry.rate_limit_attempts)]
+        assert 60 < sum(waits) < retry.rate_limit_patience
+        assert pool._wait(Fault("rate_limit", "", wait=120), 1) == 120 < retry.rate_limit_patience
 
 
 def test_items_that_keep_failing_do_not_stop_the_others(api, server):

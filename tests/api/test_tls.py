@@ -10,7 +10,7 @@ import api_faults
 from newseval.errors import UserError
 from support import Server
 
-PROVIDERS = ["openai", "deepseek"]
+PROVIDERS = ["openai", "sdk"]
 
 
 @pytest.fixture(scope="module")
@@ -32,16 +32,17 @@ def secure(api, certificate, monkeypatch):
     server = Server()
     server.socket = context.wrap_socket(server.socket, server_side=True)
     server.handle_error = lambda *_: None
-    for provider in PROVIDERS:
-        monkeypatch.setenv(f"{provider.upper()}_BASE_URL", server.url.replace("http:", "https:"))
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url.replace("http:", "https:"))
     with server:
         yield server
 
 
-@pytest.mark.parametrize("provider", PROVIDERS)
-def test_a_trickle_is_cut_and_asked_again(api, secure, certificate, monkeypatch, provider):
-    for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):
-        monkeypatch.setenv(name, str(certificate))
+@pytest.mark.parametrize(
+    ("provider", "variable"),
+    [("openai", "REQUESTS_CA_BUNDLE"), ("openai", "SSL_CERT_FILE"), ("sdk", "SSL_CERT_FILE")],
+)
+def test_a_trickle_is_cut_and_asked_again(api, secure, certificate, monkeypatch, provider, variable):
+    monkeypatch.setenv(variable, str(certificate))
     secure.reply = lambda call: api_faults.trickle_body if len(secure.calls) == 1 else "a"
     assert api.ask(provider, timeout=1)[0].text == "a"
     assert len(secure.calls) == 2

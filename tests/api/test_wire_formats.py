@@ -34,6 +34,11 @@ def flat(status, **body):
     return Reply(body, status, {"retry-after-ms": "1"})
 
 
+def in_a_list(code, words, status):
+    """As Gemini has its errors."""
+    return Reply([{"error": {"code": code, "message": words, "status": status}}], code)
+
+
 ERRORS = [
     ("openai", error(429, code="rate_limit_exceeded"), "retried"),
     ("openai", error(429, code="slow_down"), "retried"),
@@ -56,7 +61,7 @@ ERRORS = [
     ("openai", error(400, code="unsupported_value", param="temperature"), "stops"),
     ("openai", error(400, code="context_length_exceeded"), "too_long"),
     ("openai", error(400, code="invalid_prompt"), "filtered"),
-    ("openai", error(429, "Request too large for gpt-4.1", code="rate_limit_exceeded"), "too_long"),
+    ("openai", error(429, "Request too large for gpt-4.1", code="rate_limit_exceeded"), "failed"),
     ("openai", error(400), "failed"),
     (
         "azure",
@@ -122,6 +127,21 @@ ERRORS = [
     ("compatible", flat(200, choices=[]), "retried"),
     ("compatible", flat(200, choices=[{}]), "retried"),
     ("compatible", Reply([1, 2]), "retried"),
+    ("compatible", error(400, code="PROHIBITED_CONTENT"), "filtered"),
+    ("compatible", error(400, "The prompt was blocked: PROHIBITED_CONTENT"), "filtered"),
+    ("compatible", error(400, code="data_inspection_failed"), "filtered"),
+    ("compatible", error(400, "Content Exists Risk"), "filtered"),
+    ("compatible", error(403, type="unsafe_request"), "filtered"),
+    ("compatible", error(413, "Request too large on tokens per minute (TPM)"), "failed"),
+    ("compatible", choice("network_error", content=None), "retried"),
+    ("compatible", choice("network_error", content="half"), "retried"),
+    ("compatible", choice("something_new", content=None), "retried"),
+    ("compatible", choice("something_new", content="\n"), "retried"),
+    ("anthropic", message(stop_reason="something_new"), "retried"),
+    ("compatible", in_a_list(400, "API key not valid.", "INVALID_ARGUMENT"), "stops"),
+    ("compatible", in_a_list(400, "Blocked.", "PROHIBITED_CONTENT"), "filtered"),
+    ("compatible", in_a_list(400, "It exceeds the maximum number of tokens allowed", ""), "too_long"),
+    ("compatible", in_a_list(429, "Quota exceeded.", "RESOURCE_EXHAUSTED"), "retried"),
 ]
 
 
@@ -163,6 +183,11 @@ SUCCESSES = [
     ("anthropic", message(THOUGHT, stop_reason="max_tokens"), ("truncated", "", "hm")),
     ("anthropic", message(text("a"), stop_reason="model_context_window_exceeded"), ("truncated", "a", "")),
     ("anthropic", message(stop_reason="refusal"), ("filtered", "", "")),
+    ("anthropic", message(text("To make"), stop_reason="refusal"), ("filtered", "To make", "")),
+    ("compatible", choice("content_filter: PROHIBITED_CONTENT"), ("filtered", "", "")),
+    ("compatible", choice("MAX_TOKENS", content="half"), ("truncated", "half", "")),
+    ("compatible", choice(content=None, reasoning_content="B"), ("failed", "", "B")),
+    ("compatible", choice(content="", reasoning="B"), ("failed", "", "B")),
     ("anthropic", message(text("a"), stop_reason="something_new"), ("ok", "a", "")),
 ]
 
@@ -189,12 +214,22 @@ def test_usage_and_the_model_that_answered(api, server):
 
 ALL = Sampling(temperature=0, top_p=1.0, top_k=50, max_new_tokens=3000, seed=0)
 JUDGE = Sampling(temperature=0, max_new_tokens=16)
+NO_THINKING = {"enable_thinking": False}
 BODIES = [
     ("gpt-4.1", Sampling(), False, {}),
     ("gpt-4.1", ALL, False, {"temperature": 0, "top_p": 1, "max_completion_tokens": 3000, "seed": 0}),
     ("gpt-6-luna", JUDGE, False, {"temperature": 0, "max_completion_tokens": 16, "reasoning_effort": "none"}),
     ("gpt-6-luna", JUDGE, True, {"max_completion_tokens": 4112, "reasoning_effort": "medium"}),
     ("gpt-6.2-astra", JUDGE, False, {"max_completion_tokens": 4112}),
+    ("gpt-5.1", JUDGE, False, {"temperature": 0, "max_completion_tokens": 16, "reasoning_effort": "none"}),
+    ("gpt-5.6", JUDGE, True, {"max_completion_tokens": 4112, "reasoning_effort": "medium"}),
+    ("gpt-5.4-pro", JUDGE, False, {"max_completion_tokens": 4112}),
+    ("claude-haiku-5-5", JUDGE, False, {"max_tokens": 16, "thinking": {"type": "disabled"}}),
+    ("claude-sonnet-5", JUDGE, False, {"max_tokens": 16, "thinking": {"type": "disabled"}}),
+    ("claude-sonnet-5-5", JUDGE, False, {"max_tokens": 16, "thinking": {"type": "between_tools"}}),
+    ("claude-opus-4-7", JUDGE, False, {"max_tokens": 16}),
+    ("claude-opus-4-8", JUDGE, True, {"max_tokens": 4112, "thinking": {"type": "adaptive"}}),
+    ("claude-mythos-preview", JUDGE, False, {"max_tokens": 4112, "output_config": {"effort": "low"}}),
     ("ernie", ALL, False, {"temperature": 0.01, "top_p": 1, "max_tokens": 7096, "seed": 2147483646}),
     ("baichuan", ALL, False, {"temperature": 0, "top_p": 0.99, "top_k": 20, "max_tokens": 2048}),
     ("claude", JUDGE, False, {"max_tokens": 4112, "output_config": {"effort": "low"}}),
@@ -228,6 +263,46 @@ def test_what_is_sent_and_recorded(api, server, capsys, name, sampling, thinking
     for setting in ("temperature", "top_p", "top_k", "seed"):
         assert sent.get(setting) == fields.get(setting)
         assert (setting in said) == (getattr(sampling, setting) != fields.get(setting))
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("gemini-3-pro", {"max_tokens": 4112, "reasoning_effort": "low"}),
+        ("gemini-2.5-flash", {"max_tokens": 16, "reasoning_effort": "none"}),
+        ("qwen3:8b", {"max_tokens": 16, "reasoning_effort": "none", "chat_template_kwargs": NO_THINKING}),
+    ],
+)
+def test_thinking_is_turned_off_as_gemini_and_ollama_want_it(api, server, name, fields):
+    request = Request("question", JUDGE)
+    api.ask(name, [request], base_url=server.url)
+    assert server.calls[0].body == {"model": name, "messages": request.messages, "temperature": 0, **fields}
+
+
+def test_ollama_is_known_by_its_port_too_and_its_switch_changes_no_key(api):
+    ollama, other = (api.model("qwen3", base_url=f"http://localhost:{port}/v1") for port in (11434, 8000))
+    assert [model._body(Request("a")).get("reasoning_effort") for model in (ollama, other)] == ["none", None]
+    assert ollama.sent(Request("a")) == other.sent(Request("a"))
+
+
+def test_a_raw_prompt_goes_to_plain_completions_as_it_is(api, server):
+    plain = Reply({"choices": [{"text": " Rating: 4", "finish_reason": "stop"}]})
+    server.reply = lambda call: plain if "prompt" in call.body else "chat"
+    requests = [Request("###Instruction###\n", JUDGE, raw=True), Request("b"), Request("c", raw=True)]
+    assert [each.text for each in api.ask(requests=requests, workers=1)] == [
+        " Rating: 4",
+        "chat",
+        " Rating: 4",
+    ]
+    assert [(call.path, call.body) for call in server.calls[1:]] == [
+        (
+            "/v1/completions",
+            {"model": "served", "prompt": requests[0].prompt, "temperature": 0, "max_tokens": 16},
+        ),
+        ("/v1/completions", {"model": "served", "prompt": "c", "max_tokens": None}),
+    ]
+    with pytest.raises(UserError, match="takes no raw prompt"):
+        api.ask("anthropic", requests)
 
 
 def test_anthropic_has_its_own_path_headers_and_system_field(api, server):

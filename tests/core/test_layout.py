@@ -18,7 +18,7 @@ LAYERS = [
     ["models"],
     ["runs", "replies", "agreement", "settings"],
     ["files", "stats", "reasoning", "_markers"],
-    ["_sentences", "_terminal", "errors", "notices", "paths", "__init__", "__version__"],
+    ["_sentences", "_secrets", "_terminal", "errors", "notices", "paths", "__init__", "__version__"],
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 

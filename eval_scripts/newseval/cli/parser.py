@@ -11,9 +11,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
+from .._secrets import HIDDEN, without_keys
 from ..paths import expanded
 
 Number = TypeVar("Number", int, float)
+_KEY_AFTER_FLAG = re.compile(
+    r"(?i)((?<!\S)--?\w*(?:key|token|secret|password|auth|authorization|headers?)[ =])(?!--)(?:\S+: )?(?:Bearer )?\S+"
+)
 
 
 class Parser(argparse.ArgumentParser):
@@ -29,6 +33,10 @@ class Parser(argparse.ArgumentParser):
         )
 
     def error(self, message: str) -> NoReturn:
+        # What follows a mistyped --api_key is a key, whatever it looks like.
+        message, keys = _KEY_AFTER_FLAG.subn(rf"\1{HIDDEN}", without_keys(message))
+        if keys:
+            message += ". Put a key in an environment variable, and name that with --api_key_env"
         self.exit(2, f"Error: {message}. `{self.prog} --help` lists the flags.\n")
 
 

@@ -30,7 +30,7 @@ class Request:
     sampling: Sampling = Sampling()
     system: str | None = None
     raw: bool = False
-    """The prompt carries its own markup, and goes to a local model without a chat template."""
+    """The prompt carries its own markup, and goes to the model without a chat template."""
     allowed: tuple[str, ...] = ()
     """The only replies that make sense. A model that can be held to them is; the others ignore them."""
     sample: int = 0
@@ -62,6 +62,11 @@ class Result:
     probabilities: dict[int, dict[str, float]] | None = field(default=None, hash=False)
     """For a request with a `scale`: by each offset in `text` where a token is one of the ratings, the
     probability of each rating there. They are the model's own, and need not add up to 1."""
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    """Both are among `input_tokens`."""
+    batch: str | None = None
+    """The id of the provider's batch that it came from."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +77,31 @@ class Price:
     output: float
     currency: str
     date: str
+    cache_read: float = 1.0
+    cache_write: float = 1.0
+    """Both are multiples of `input`."""
+    cached_from: int | None = None
+    """The provider writes prompts of this many tokens to its cache unasked."""
+    long_prompts: tuple[int, float, float] | None = None
+    """Above this many input tokens, a call has these input and output prices."""
+    batch: float | None = None
+    """The share of the price that a batch costs, where that is known."""
+    cache_in_batch: bool = True
 
     def of(self, input_tokens: int, output_tokens: int) -> float:
         return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
+    def _of_call(self, sent: int, received: int, read: int, written: int, batch: bool) -> float:
+        """`read` and `written` are the tokens of `sent` that came from the cache, and went into it."""
+        rate_in, rate_out = self.input, self.output
+        if self.long_prompts and sent > self.long_prompts[0]:
+            rate_in, rate_out = self.long_prompts[1:]
+        billed = float(sent)
+        if self.cache_in_batch or not batch:
+            read = min(read, sent)
+            billed += read * (self.cache_read - 1) + min(written, sent - read) * (self.cache_write - 1)
+        share = self.batch if batch and self.batch is not None else 1.0
+        return (billed * rate_in + received * rate_out) * share / 1e6
 
 
 @dataclass(frozen=True)
@@ -153,3 +180,14 @@ class Model(ABC):
         is set nothing new starts, and paid requests under way are still yielded. Memory and worker
         processes are freed when the generator ends or is closed.
         """
+
+    def _continue_from(self, endpoint: str) -> None:  # noqa: B027
+        """Told where this run's latest result came from, so that it can go on as it was made."""
+
+    def _as_first_released(self) -> Model | None:
+        """The same model under the first release's rules, where they differ, for a run made under those."""
+        return None
+
+    def _reread(self, request: Request, result: Result) -> Result:
+        """A journalled result, with the outcome that today's rules would have given it."""
+        return result

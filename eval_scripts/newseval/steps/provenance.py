@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .._secrets import without_secret_settings
 from ..models.base import Request
 from ..runner import Runner
 
@@ -19,13 +20,12 @@ def describe(runner: Runner, requests: Sequence[Request]) -> dict[str, Any]:
                 name, value = "constrained", bool(value)
             if value is not None:
                 settings.setdefault(name, set()).add(_shown(value))
+    decoding = ",".join(f"{name}={'/'.join(sorted(values))}" for name, values in sorted(settings.items()))
     return {
         "id": runner.model.id,
         "identity": runner.model.identity(),
         "endpoint": runner.model.endpoint,
-        "decoding": ",".join(
-            f"{name}={'/'.join(sorted(values))}" for name, values in sorted(settings.items())
-        ),
+        "decoding": without_secret_settings(decoding),
         "usage": runner.usage(requests).as_json(),
     }
 

@@ -36,14 +36,21 @@ _BOUNDS = (
     (rf"{_MORE}|>", "least", 1),
     (r"exactly", "both", 0),
 )
-_BOUND_AFTER = r"[ ,(]*(?:(or (?:fewer|less|under|shorter)|at (?:the )?most|max|limit|tops)|or (?:more|longer)|at least|min)"
+_BOUND_AFTER = (
+    r"[ ,(]*(?:(or (?:fewer|less|under|shorter)|at (?:the )?most|max|limit|tops)"
+    r"|or (?:more|longer)|at least|min)"
+)
 # A part of the answer, a change, or the source.
 _NOT_THE_ANSWER = (
-    r"\b(?:(?:each|every|per)\b(?! (?:reader|summary|headline|answer))[^,.;:\n]{0,40}|(?:sentences|paragraphs|bullets)"
-    r" (?:of|under|to)[^,.;:\n]{0,16}|(?:this|these|following|first|last|by|add|cut|remove|delete|quote|quoting)"
+    r"\b(?:(?:each|every|per)\b(?! (?:reader|summary|headline|answer))[^,.;:\n]{0,40}"
+    r"|(?:sentences|paragraphs|bullets) (?:of|under|to)[^,.;:\n]{0,16}"
+    r"|(?:this|these|following|first|last|by|add|cut|remove|delete|quote|quoting)"
     r"(?: about| more than| at least| at most)? )\Z"
 )
-_ORDER = r"(?im)^[ (\[*-]*(?:requirements?:|length:|word (?:limit|count)|max(?:imum)?\b|at most\b|no more than\b).{0,80}$"
+_ORDER = (
+    r"(?im)^[ (\[*-]*(?:requirements?:|length:|word (?:limit|count)|max(?:imum)?\b"
+    r"|at most\b|no more than\b).{0,80}$"
+)
 
 # The unit, the fewest, the most, and whether the number is only a target.
 Stated = tuple[str, int | None, int | None, bool]

@@ -164,7 +164,7 @@ class NewsBench(Benchmark):
         if extra := [name for name in rubrics if name not in WRITING_SCALES]:
             raise UserError(
                 f"{self.settings.file_of('xinhua_system_message')}: xinhua_system_message has the entry "
-                f"{extra[0]}, but NewsBench's writing score is the mean of {', '.join(WRITING_SCALES)} alone. "
+                f"{extra[0]}, but the writing score is the mean of {', '.join(WRITING_SCALES)} alone. "
                 "Remove it. To judge a further facet, write a Task with a Rubric (docs/own-benchmark.md)."
             )
         return rubrics

@@ -213,8 +213,8 @@ def _key_problems(item: Item) -> list[str]:
 def _stray_key(item: Item) -> list[str]:
     if field(item, "target_output").strip() and not (field(item, "choices") + field(item, "type")).strip():
         return [
-            "there is a key but no options. Add them in columns A to D; or remove the key, and a judge grades "
-            "the writing; or, to compare answers with a key, use a Task with the Match grader."
+            "there is a key but no options. Add them in columns A to D; or remove the key, and a judge "
+            "grades the writing; or, to compare answers with a key, use a Task with the Match grader."
         ]
     return []
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import socket
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,9 @@ from typing import Any
 from .faults import Fault
 
 _CONNECT_SECONDS = 10.0
+# The longest answers, with twenty candidates for each token, take a few megabytes.
+_REPLY_MEGABYTES = 16
+CHUNK_BYTES = 65536
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,10 @@ class Line(ABC):
             return Fault("timeout", f"no complete reply within {self._timeout:g} s")
         return reply
 
+    @property
+    def busy(self) -> bool:
+        return self._deadline is not None
+
     def cut_if_overdue(self, now: float) -> None:
         deadline = self._deadline
         if deadline is not None and now > deadline:
@@ -75,6 +82,20 @@ class Line(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+
+def received(status: int, headers: Mapping[str, str], chunks: Iterable[bytes]) -> Response | Fault:
+    """The reply, unless it is beyond the limit. The connection is then of no further use."""
+    limit, stated = _REPLY_MEGABYTES * 10**6, headers.get("content-length", "")
+    too_large = Fault("failed", f"the reply is larger than the limit of {_REPLY_MEGABYTES} MB")
+    if stated.isdecimal() and float(stated) > limit:
+        return too_large
+    parts, size = [], 0
+    for chunk in chunks:
+        parts.append(chunk)
+        if (size := size + len(chunk)) > limit:
+            return too_large
+    return Response(status, headers, b"".join(parts))
 
 
 def broken(error: BaseException, connected: bool) -> Fault:

@@ -33,10 +33,24 @@ class Thinking(_Strict):
     mode: Literal["never", "switch", "always", "unknown"] = "never"
     on: dict[str, Any] = {}
     off: dict[str, Any] = {}
+    disable: dict[str, Any] = {}
+    """Sent beside `off`, but only to a model that can stop thinking."""
     sampling: bool = True
     """Whether temperature, top_p and top_k count while the model thinks."""
     tokens: int = Field(default=4096, ge=0)
     """Added to the cap on the reply, which thinking spends too."""
+
+
+class _Batch(_Strict):
+    """A batch service that speaks OpenAI's protocol."""
+
+    requests: int = Field(default=50_000, ge=1)
+    megabytes: float = Field(default=100, gt=0)
+    """The most that one file may hold."""
+    share_of_price: float | None = Field(default=None, ge=0)
+    cache: bool = True
+    """Whether the prices of the cache hold in a batch too."""
+    url_prefix: str = "/v1"
 
 
 class Dialect(_Strict):
@@ -47,6 +61,15 @@ class Dialect(_Strict):
     ] = {}
     thinking: Thinking = Field(default_factory=Thinking)
     extra_body: dict[str, Any] = {}
+    top_logprobs: int = Field(default=20, ge=0)
+    """How many candidates it gives for each token."""
+    cached_from: int | None = None
+    batch: _Batch | Literal[False] = False
+
+
+class _Quirk(Dialect):
+    revised: bool = False
+    """It corrects a released rule, under which stored runs go on. Its `thinking` replaces the one below."""
 
 
 class Rule(_Strict):
@@ -60,6 +83,8 @@ class Rule(_Strict):
     """For `resend`: the field to leave out. The rule applies only to a request that has it."""
     always: bool = False
     """For `resend`: leave the field out of later requests too."""
+    hint: str = ""
+    """The remedy, which follows the provider's own words."""
 
 
 class Provider(Dialect):
@@ -67,7 +92,7 @@ class Provider(Dialect):
     protocol: Literal["openai", "anthropic"] = "openai"
     client: Literal["requests", "openai"] = "requests"
     openai_headers: bool = False
-    """Lets the `openai` package add the headers that its OPENAI_* variables ask for."""
+    """Adds the headers that the `openai` package makes of its OPENAI_* variables."""
     base_url: str | None = None
     base_url_env: str | None = None
     base_path: str = ""
@@ -79,18 +104,32 @@ class Provider(Dialect):
     retired_urls: dict[str, str] = {}
     ids: list[str] = []
     hosts: list[str] = []
-    quirks: dict[str, Dialect] = {}
+    quirks: dict[str, _Quirk] = {}
     finish_reasons: dict[str, Literal["ok", "truncated", "filtered", "refused", "retry"]] = {}
     filtered_from_flag: int | None = None
     errors: list[Rule] = []
 
-    def dialect(self, model_id: str, entry: Entry) -> Dialect:
-        """The provider's dialect, then each quirk that fits the id, then the entry's own."""
-        fitting = [quirk for ids, quirk in self.quirks.items() if _fits(model_id, ids.split())]
+    def dialect(self, model_id: str, entry: Entry, url: str = "", revised: bool = True) -> Dialect:
+        """The provider's dialect, then each quirk that fits the id or `//host:port`, then the entry's own."""
+        host = f"//{urlsplit(url).netloc}"
+        fitting = [
+            quirk
+            for patterns, quirk in self.quirks.items()
+            if any(_fits(host if each.startswith("//") else model_id, [each]) for each in patterns.split())
+            and (revised or not quirk.revised)
+        ]
         data: dict[str, Any] = {}
         for layer in (self, *fitting, entry):
+            if isinstance(layer, _Quirk) and layer.revised and "thinking" in layer.model_fields_set:
+                data.pop("thinking", None)
             data = merge(data, layer.model_dump(include=set(Dialect.model_fields), exclude_unset=True))
         return Dialect.model_validate(data)
+
+
+class _LongPrompts(_Strict):
+    above: int = Field(ge=0)
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
 
 
 class ListedPrice(_Strict):
@@ -98,6 +137,12 @@ class ListedPrice(_Strict):
     output: float = Field(ge=0)
     currency: str = "USD"
     date: str = "undated"
+    cache_read: float = Field(default=1, ge=0)
+    cache_write: float = Field(default=1, ge=0)
+    thinking_output: float | None = Field(default=None, ge=0)
+    long_prompts: _LongPrompts | None = None
+    regions: dict[str, ListedPrice] = {}
+    """By patterns of hosts, the price there."""
 
 
 class Entry(Dialect):
@@ -111,6 +156,7 @@ class Entry(Dialect):
     base_url: str | None = None
     api_key_env: str | None = None
     price: ListedPrice | None = None
+    headers: dict[str, str] = {}
 
     def ids(self, name: str) -> list[str]:
         return self.model if isinstance(self.model, list) else [self.model or name]
@@ -123,6 +169,7 @@ class Retry(_Strict):
     max_wait: float = Field(ge=0)
     max_retry_after: float = Field(ge=0)
     rate_limit_patience: float = Field(gt=0)
+    grace: float = Field(default=0, ge=0)
 
 
 def read_provider(name: str, settings: Settings, heirs: tuple[str, ...] = ()) -> Provider:
@@ -140,7 +187,7 @@ def read_provider(name: str, settings: Settings, heirs: tuple[str, ...] = ()) ->
     inherited = {"protocol", "finish_reasons", "filtered_from_flag"}
     rules = parent.errors
     if own.like:
-        inherited |= {"parameters", "thinking", "quirks"}
+        inherited |= {"parameters", "thinking", "quirks", "top_logprobs", "cached_from", "batch"}
     else:
         # A vendor's fields are known, so none is tried and then left out.
         rules = [rule for rule in rules if rule.action != "resend"]

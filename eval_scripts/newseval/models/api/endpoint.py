@@ -9,6 +9,7 @@ from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from pydantic import BaseModel, ConfigDict
 
+from ..._secrets import HIDDEN, spellings
 from ...errors import UserError
 from ...notices import notice_once
 from ...settings import Settings
@@ -41,9 +42,9 @@ class Endpoint:
     secrets: list[str] = field(default_factory=list, repr=False)
 
     def redact(self, text: str, shortest: int = 4) -> str:
-        for secret in self.secrets:
+        for secret in sorted(self.secrets, key=len, reverse=True):
             if len(secret) >= shortest:
-                text = text.replace(secret, "[key]")
+                text = spellings(secret).sub(HIDDEN, text)
         return text
 
     def check(self) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Literal
 
+from ..base import Result
 from .config import Action, Rule
 
 Silence = Literal["unreachable", "timeout", "dropped"]
@@ -20,12 +21,16 @@ class Fault:
     cause: str
     wait: float | None = None
     """How long the provider asked us to wait, in seconds."""
+    result: Result | None = None
+    """What came back in place of an answer, and was charged for."""
 
 
 def classify(
     status: int, body: Any, text: str, rules: list[Rule], fields: Container[str]
 ) -> tuple[Rule, str]:
     """The first rule that fits a reply without a completion, and the reply in words."""
+    if isinstance(body, list) and body:
+        body = body[0]  # as Gemini wraps its errors
     outer = body if isinstance(body, dict) else {}
     inner = outer.get("error")
     error = inner if isinstance(inner, dict) else outer
@@ -50,14 +55,13 @@ def classify(
     return rule, f"{heading}: {message}" if message.strip() else heading
 
 
+_CODE_KEYS = ("code", "error_code", "type", "status", "reason")
 _STATUSES = frozenset(map(str, range(400, 600)))
 
 
 def _codes(error: dict[str, Any]) -> list[str]:
     parts = [error, error.get("innererror"), error.get("details")]
-    found = [
-        part.get(key) for part in parts if isinstance(part, dict) for key in ("code", "error_code", "type")
-    ]
+    found = [part.get(key) for part in parts if isinstance(part, dict) for key in _CODE_KEYS]
     return [str(code) for code in found if isinstance(code, str | int) and code != ""]
 
 

@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
+import copy
 import json
+import os
 import time
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 from threading import Event
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ..._secrets import secrets_in
 from ...errors import Unfinished, UserError
 from ...notices import notice_once
-from ...reasoning import split_reasoning
 from ...settings import Settings
-from ..base import Model, ModelSpec, ModelUnavailable, Price, Request, Result, Sampling
-from .config import Entry, ListedPrice, Retry, read_provider
+from ..base import Model, ModelSpec, ModelUnavailable, Request, Result, Sampling
+from ._prices import price_of
+from ._reading import Reader, parsed
+from .config import Entry, Retry, Thinking, read_provider
 from .endpoint import locate
 from .faults import Fault, classify, wait_hint
 from .parameters import Fitted, fit
-from .protocols import PROTOCOLS, Completion
+from .protocols import PROTOCOLS
 from .transport import Line, Target, check_client, line_maker
 
-if TYPE_CHECKING:
-    from .pool import Stopped
-
-_CAUSE_LENGTH = 400
-# A placeholder key such as "anything" is also a word, and an answer keeps its words.
-_SHORTEST_KEY_IN_TEXT = 16
+_RAW_PATH = "/completions"
+# What every server that gives log-probabilities at all has been seen to allow.
+_FEW_CANDIDATES = 5
 
 
 class ApiModel(Model):
@@ -44,22 +45,28 @@ class ApiModel(Model):
         self._retry = settings.read(Retry, "retry")
         self._provider = read_provider(entry.provider, settings)
         self._protocol = PROTOCOLS[self._provider.protocol]
-        self._dialect = self._provider.dialect(entry.behaves_as or model_id, entry)
         self._endpoint = locate(name, entry, self._provider, self._protocol.path, spec, settings)
-        self._client = "requests" if self._endpoint.own_url else self._provider.client
-        self._fitted: dict[Sampling, Fitted] = {}
-        self._refused_fields: frozenset[str] = frozenset()
         self.endpoint = self._endpoint.shown
-
-        listed = ("prices", entry.behaves_as or model_id)
-        price = entry.price or (settings.read(ListedPrice, *listed) if settings.get(*listed) else None)
-        self.price = Price(price.input, price.output, price.currency, price.date) if price else None
+        self._dialect, self._first_dialect = (
+            self._provider.dialect(entry.behaves_as or model_id, entry, self.endpoint, revised)
+            for revised in (True, False)
+        )
+        self._own_headers = {**self._provider.headers, **entry.headers}
+        hidden = secrets_in([self._dialect.extra_body, self._own_headers])
+        self._endpoint.secrets += [secret for secret in hidden if "{key}" not in secret]
+        self._reader = Reader(model_id, self._provider, self._endpoint)
+        self._client = "requests" if self._endpoint.own_url else self._provider.client
+        self._fitted: dict[tuple[Sampling, bool], Fitted] = {}
+        self._refused_fields: frozenset[str] = frozenset()
+        self._candidates = self._dialect.top_logprobs
+        thinks = bool(self.sent(Request(""))["thinking"])
+        self.price = price_of(model_id, entry, self._dialect, self.endpoint, thinks, settings)
 
     def identity(self) -> str:
         return f"api:{self.id}"
 
     def sent(self, request: Request) -> dict[str, Any]:
-        return dict(self._fit(request.sampling).sent)
+        return dict(self._fit(request).sent)
 
     def check(self) -> None:
         self._endpoint.check()
@@ -68,104 +75,142 @@ class ApiModel(Model):
     def generate(self, requests: Sequence[Request], stop: Event) -> Generator[tuple[int, Result], None, None]:
         if not requests or stop.is_set():
             return
-        self.check()
+        self._prepare(requests)
+        places = list(range(len(requests)))
+        # One request goes ahead, so that a model without log-probabilities costs one call.
+        ahead = [place for place in places if requests[place].scale][:1]
+        rest = [place for place in places if place not in ahead]
+        for group in (
+            ahead,
+            *([each for each in rest if requests[each].raw == raw] for raw in (False, True)),
+        ):
+            if group and not stop.is_set():
+                yield from self._in_threads(requests, group, stop)
+
+    def _in_threads(
+        self, requests: Sequence[Request], places: list[int], stop: Event
+    ) -> Generator[tuple[int, Result], None, None]:
         from .pool import Pool, Stopped
 
-        for sampling in dict.fromkeys(request.sampling for request in requests):
-            for message in self._fit(sampling).notices:
-                notice_once(message)
-        headers = {"Content-Type": "application/json"}
-        headers |= {
-            name: value.replace("{key}", self._endpoint.key) for name, value in self._provider.headers.items()
-        }
-        target = Target(self._endpoint.url, headers, self._spec.timeout, self._provider.openai_headers)
         pool = Pool(
             lambda line, index: self._attempt(line, requests[index]),
-            line_maker(self._client, target),
-            len(requests),
+            line_maker(self._client, self._target(self._path(requests[places[0]]))),
+            len(places),
             self._spec.workers,
             self._retry,
             stop,
+            places,
         )
         try:
             yield from pool.results()
         except Stopped as stopped:
-            raise self._explain(stopped) from None
+            raise self._explain(stopped.fault, stopped.after_results) from None
 
-    def _fit(self, sampling: Sampling) -> Fitted:
-        if (fitted := self._fitted.get(sampling)) is None:
-            fitted = self._fitted[sampling] = fit(self.id, self._dialect, sampling, self._spec.thinking)
+    def _as_first_released(self) -> Model | None:
+        if self._first_dialect == self._dialect:
+            return None
+        earlier = copy.copy(self)
+        earlier._dialect, earlier._fitted = self._first_dialect, {}
+        return earlier
+
+    def _reread(self, request: Request, result: Result) -> Result:
+        return self._reader.reread(result, bool(self._fit(request).sent["thinking"]))
+
+    def _prepare(self, requests: Sequence[Request]) -> None:
+        """Refuse what cannot be asked, and say what is adjusted."""
+        self.check()
+        for request in {(each.sampling, each.raw, each.scale): each for each in requests}.values():
+            if request.scale and not self._candidates:
+                raise self._explain(self._reader.no_probabilities("its provider offers none"), False)
+            if request.raw and self._provider.protocol != "openai":
+                raise UserError(
+                    f"{self.endpoint} takes no raw prompt. Serve {self.id} with vLLM or the like."
+                )
+            for message in self._fit(request).notices:
+                notice_once(message)
+
+    def _path(self, request: Request) -> str:
+        return _RAW_PATH if request.raw else self._protocol.path
+
+    def _target(self, path: str) -> Target:
+        base, mark, query = self._endpoint.url.partition("?")
+        url = base.removesuffix(self._protocol.path) + path + mark + query
+        openai_headers = self._provider.openai_headers and not self._endpoint.own_url
+        headers = {"Content-Type": "application/json", **(_openai_headers() if openai_headers else {})}
+        headers |= {
+            name: value.replace("{key}", self._endpoint.key) for name, value in self._own_headers.items()
+        }
+        return Target(url, headers, self._spec.timeout, openai_headers)
+
+    def _fit(self, request: Request) -> Fitted:
+        kind = (request.sampling, request.raw)
+        if (fitted := self._fitted.get(kind)) is None:
+            # Thinking is a matter of the chat template, which a raw prompt goes without.
+            dialect = (
+                self._dialect.model_copy(update={"thinking": Thinking()}) if request.raw else self._dialect
+            )
+            fitted = self._fitted[kind] = fit(self.id, dialect, request.sampling, self._spec.thinking)
         return fitted
 
-    def _attempt(self, line: Line, request: Request, without: frozenset[str] = frozenset()) -> Result | Fault:
-        fields = self._fit(request.sampling).fields_for(request.sample)
+    def _body(self, request: Request, without: frozenset[str] = frozenset()) -> dict[str, Any]:
+        fields = self._fit(request).fields_for(request.sample)
         if left_out := without | self._refused_fields:
             fields = {name: value for name, value in fields.items() if name not in left_out}
+        if not request.raw:
+            scored = {"logprobs": True, "top_logprobs": self._candidates} if request.scale else {}
+            return {"model": self.id, **self._protocol.messages(request), **fields, **scored}
+        # Left out, the cap of a plain completion would be 16 tokens.
+        prompt = "\n\n".join(message["content"] for message in request.messages)
+        body = {"model": self.id, "prompt": prompt, "max_tokens": None, **fields}
+        body["max_tokens"] = body.pop("max_completion_tokens", body["max_tokens"])
+        return body | ({"logprobs": self._candidates} if request.scale else {})
+
+    def _attempt(self, line: Line, request: Request, without: frozenset[str] = frozenset()) -> Result | Fault:
+        body = self._body(request, without)
         started = time.monotonic()
-        reply = line.post(
-            json.dumps({"model": self.id, **self._protocol.messages(request), **fields}).encode()
-        )
+        reply = line.post(json.dumps(body).encode())
         seconds = round(time.monotonic() - started, 4)
         if isinstance(reply, Fault):
-            return Fault(reply.action, self._cause(reply.cause))
-
-        text = reply.content.decode("utf-8-sig", "replace")
-        try:
-            body = json.loads(text, strict=False)
-        except (ValueError, RecursionError):
-            body = None
-        if reply.status == 200 and isinstance(body, dict) and (completion := self._protocol.read(body)):
-            result = self._result(completion, body.get("model"))
-            return result if isinstance(result, Fault) else replace(result, seconds=seconds)
+            return Fault(reply.action, self._reader.cause(reply.cause))
         if 300 <= reply.status < 400:
-            place = reply.headers.get("location", "elsewhere").partition("?")[0]
-            return Fault(
-                "fatal", self._cause(f"HTTP {reply.status} points to {place}, and keys follow no redirect")
-            )
+            return self._reader.redirected(reply.status, reply.headers)
+        text = reply.content.decode("utf-8-sig", "replace")
+        read = self._read(request, body, reply.status, parsed(text), text)
+        if isinstance(read, str):
+            return self._attempt(line, request, without | {read})
+        if isinstance(read, Fault):
+            return replace(read, wait=wait_hint(reply.headers))
+        return replace(read, seconds=seconds) if reply.status == 200 else read
 
-        rule, cause = classify(reply.status, body, text, self._provider.errors, fields)
+    def _read(
+        self, request: Request, sent: dict[str, Any], status: int, body: Any, text: str
+    ) -> Result | Fault | str:
+        """What a reply means. A string asks to send the request again, without the field of that name."""
+        if status == 200 and isinstance(body, dict) and (completion := self._protocol.read(body)):
+            return self._reader.result(request, completion, body.get("model"))
+        fields = [name for name, value in sent.items() if value is not None]
+        rule, cause = classify(status, body, text, self._provider.errors, fields)
+        if (
+            request.scale
+            and status in (400, 403, 422)
+            and "logprob" in text.lower().replace(" ", "").replace("-", "")
+        ):
+            if sent.get("top_logprobs", sent["logprobs"]) <= _FEW_CANDIDATES:
+                return self._reader.no_probabilities(cause)
+            self._candidates = _FEW_CANDIDATES
+            return ""
         if rule.action == "resend" and rule.without:
             if rule.always:
                 self._refused_fields |= {rule.without}
                 notice_once(f"{self.endpoint} refuses {rule.without}, so the server's own default applies.")
-            return self._attempt(line, request, without | {rule.without})
+            return rule.without
+        cause = self._reader.cause(cause) + (f" ({rule.hint})" if rule.hint else "")
         if rule.action == "filtered" or rule.action == "too_long":
-            return Result(rule.action, cause=self._cause(cause), model=self.id)
-        return Fault(rule.action, self._cause(cause), wait_hint(reply.headers))
+            return Result(rule.action, cause=cause, model=self.id)
+        return Fault(rule.action, cause)
 
-    def _result(self, completion: Completion, model: object) -> Result | Fault:
-        outcome = self._provider.finish_reasons.get(completion.finish_reason, "ok")
-        cause = f"the reply ended with {completion.finish_reason}"
-        threshold = self._provider.filtered_from_flag
-        if threshold is not None and (completion.flag or 0) >= threshold:
-            outcome, cause = "filtered", f"the provider flagged the reply with {completion.flag}"
-        if outcome == "retry":
-            return Fault("retry", cause)
-        text, inline = split_reasoning(self._clean(completion.text))
-        if outcome == "refused":
-            # A refusal in words is an answer like any other.
-            outcome = "ok" if text.strip() else "filtered"
-        return Result(
-            outcome,
-            text,
-            "\n\n".join(filter(None, (self._clean(completion.reasoning), inline))),
-            "" if outcome == "ok" else cause,
-            self._clean(model) if model and isinstance(model, str) else self.id,
-            completion.input_tokens,
-            completion.output_tokens,
-        )
-
-    def _clean(self, text: str) -> str:
-        # A reply cut inside an emoji ends in half a surrogate pair, which no UTF-8 file can hold.
-        return self._endpoint.redact(text, _SHORTEST_KEY_IN_TEXT).encode("utf-8", "replace").decode()
-
-    def _cause(self, text: str) -> str:
-        words = " ".join(self._endpoint.redact(text).split())
-        short = words if len(words) <= _CAUSE_LENGTH else f"{words[:_CAUSE_LENGTH]}..."
-        return "".join(filter(str.isprintable, short))
-
-    def _explain(self, stopped: Stopped) -> UserError:
-        fault, endpoint = stopped.fault, self._endpoint
+    def _explain(self, fault: Fault, after_results: bool) -> UserError:
+        endpoint = self._endpoint
         check_url = f"Check that the server is running, and the URL from {endpoint.url_source}."
         problem, remedy = {
             "bad_key": ("refused the key", endpoint.key_remedy),
@@ -180,9 +225,22 @@ class ApiModel(Model):
             "dropped": ("does not answer", check_url),
             "timeout": ("does not answer", f"{check_url} A slow model needs a longer --timeout."),
         }.get(fault.action, ("fails every request", check_url))
-        message = f"{self.endpoint} {problem}: {fault.cause.rstrip('.')}. {remedy}"
+        if fault.result:
+            problem, remedy = "gives no usable reply", ""
+        message = f"{self.endpoint} {problem}: {fault.cause.rstrip('.')}. {remedy}".strip()
         if fault.action == "unavailable":
             return ModelUnavailable(message)
-        if stopped.after_results or fault.action == "rate_limit":
+        if after_results or fault.action == "rate_limit":
             return Unfinished(f"{message} What has finished is kept; the same command asks for the rest.")
         return UserError(message)
+
+
+def _openai_headers() -> dict[str, str]:
+    """What OpenAI's own client makes of the environment."""
+    custom = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
+    headers = {
+        "OpenAI-Organization": os.environ.get("OPENAI_ORG_ID", ""),
+        "OpenAI-Project": os.environ.get("OPENAI_PROJECT_ID", ""),
+        **{name.strip(): value for name, _, value in custom},
+    }
+    return {name: value.strip() for name, value in headers.items() if value.strip()}

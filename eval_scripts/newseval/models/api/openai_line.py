@@ -1,4 +1,4 @@
-"""The line to OpenAI and Azure, over the `openai` package."""
+"""The connection for a provider whose `client` is the `openai` package."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 
 import openai
 
-from ._connection import Line, Response, Target, broken
+from ._connection import Line, Response, Target, broken, received
 from .faults import Fault
 
 # The package has changed its HTTP library between versions, and names neither.
@@ -31,6 +31,13 @@ def prepare(target: Target) -> Callable[[], Line]:
     return open_line
 
 
+class _Received(BaseException):
+    """Carries a reply past the package, which takes any `Exception` for a broken connection."""
+
+    def __init__(self, reply: Response | Fault) -> None:
+        self.reply = reply
+
+
 class _OpenAILine(Line):
     def __init__(self, target: Target, context: ssl.SSLContext) -> None:
         super().__init__(target.timeout)
@@ -42,7 +49,9 @@ class _OpenAILine(Line):
             max_retries=0,
             timeout=openai.Timeout(target.timeout, connect=target.connect_timeout),
             http_client=openai.DefaultHttpxClient(
-                verify=context, follow_redirects=False, event_hooks={"request": [self._before_sending]}
+                verify=context,
+                follow_redirects=False,
+                event_hooks={"request": [self._before_sending], "response": [self._read]},
             ),
         )
 
@@ -54,6 +63,13 @@ class _OpenAILine(Line):
                 del request.headers[name]
         request.headers.update(self._target.headers)
 
+    def _read(self, reply: Any) -> None:
+        # Left to the package, a reply of any size would be read whole.
+        try:
+            raise _Received(received(reply.status_code, reply.headers, reply.iter_bytes()))
+        finally:
+            reply.close()
+
     def _trace(self, event: str, details: dict[str, Any]) -> None:
         if event.endswith(("connect_tcp.started", "start_tls.started")):
             self._connected = False
@@ -64,13 +80,12 @@ class _OpenAILine(Line):
     def _send(self, body: bytes) -> Response | Fault:
         payload: dict[str, Any] = {_BYTES: body}
         try:
-            # The typed `create` costs twice the CPU, and hides error bodies that come with HTTP 200.
-            reply = self._client.post(self._target.url, cast_to=_http.Response, **payload)
-        except openai.APIStatusError as error:
-            reply = error.response
+            self._client.post(self._target.url, cast_to=_http.Response, **payload)
+        except _Received as done:
+            return done.reply
         except (openai.APIConnectionError, _http.HTTPError, OSError) as error:
             return broken(error, self._connected)
-        return Response(reply.status_code, reply.headers, reply.content)
+        raise AssertionError("the response hook did not run")
 
     def close(self) -> None:
         self._client.close()

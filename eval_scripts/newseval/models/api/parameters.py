@@ -68,6 +68,8 @@ def fit(model_id: str, dialect: Dialect, sampling: Sampling, thinking: bool) -> 
     if mode in ("switch", "always"):
         switch = dialect.thinking.on if thinking else dialect.thinking.off
         fields = merge(fields, switch)
+        if mode == "switch" and not thinking:
+            fields = merge(fields, dialect.thinking.disable)
         if mode == "always" and switch:
             sent["effort"] = switch
     if dialect.extra_body:

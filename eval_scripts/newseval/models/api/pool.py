@@ -5,15 +5,16 @@ from __future__ import annotations
 import random
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from queue import Empty, SimpleQueue
 from threading import Event, Lock, Semaphore, Thread
 
 import tenacity
 
-from ...notices import notice_once
+from ...notices import count as counted
+from ...notices import notice, notice_once
 from ..base import Result
 from .config import Retry
 from .faults import Fault
@@ -47,7 +48,7 @@ class _Outage:
 
 
 class Pool:
-    """Asks for `count` items, once. `attempt(line, index)` makes one request."""
+    """Asks for `count` items, once: those of `indices`, if given. `attempt(line, index)` makes a request."""
 
     def __init__(
         self,
@@ -57,13 +58,14 @@ class Pool:
         workers: int,
         retry: Retry,
         stop: Event,
+        indices: Iterable[int] | None = None,
     ) -> None:
         self._attempt = attempt
         self._open_line = open_line
         self._retry = retry
         self._stop = stop
         self._workers = min(max(workers, 1), count)
-        self._pending = deque(range(count))
+        self._pending = deque(range(count) if indices is None else indices)
         self._finished: SimpleQueue[tuple[int, Result] | None] = SimpleQueue()
         # A kill loses what is in flight or not yet consumed, so that is held to two items a worker.
         self._slots = Semaphore(2 * self._workers)
@@ -77,7 +79,7 @@ class Pool:
         self._error: Fault | Exception | None = None
 
     def results(self) -> Generator[tuple[int, Result], None, None]:
-        any_result = False
+        any_result, running = False, 0
         try:
             # Daemon threads, so that a request in flight never delays the exit.
             Thread(target=self._watch, daemon=True).start()
@@ -96,9 +98,7 @@ class Pool:
                 self._slots.release()
         except KeyboardInterrupt:
             self._halt.set()
-            while not self._finished.empty():
-                if finished := self._finished.get():
-                    yield finished
+            yield from self._under_way(running)
             raise
         finally:
             self._over.set()
@@ -110,6 +110,23 @@ class Pool:
             raise Stopped(self._error, any_result)
         if self._error:
             raise self._error
+
+    def _under_way(self, running: int) -> Generator[tuple[int, Result], None, None]:
+        """After an interrupt: what has finished, and what does within the grace. A second one ends it."""
+        self._slots.release(self._workers)
+        grace = self._retry.grace
+        deadline = time.monotonic() + grace
+        if grace and (calls := sum(line.busy for line in self._lines)):
+            notice(
+                f"Stopping. Waiting up to {grace:g} s for {counted(calls, 'call')} under way, since "
+                "calls are paid for. Press Ctrl-C again to leave at once."
+            )
+        while not self._finished.empty() or (running and time.monotonic() < deadline):
+            with suppress(Empty):
+                if finished := self._finished.get(timeout=_TICK):
+                    yield finished
+                else:
+                    running -= 1
 
     def _start_workers(self) -> int:
         for started in range(self._workers):
@@ -199,7 +216,8 @@ class Pool:
         if reply.action in _FATAL or (self._error and reply.action in _SILENT):
             return None
         made = sum(tries.values())
-        return Result("failed", cause=reply.cause + (f" (tried {made} times)" if made > 1 else ""))
+        cause = reply.cause + (f" (tried {made} times)" if made > 1 else "")
+        return replace(reply.result or Result("failed"), outcome="failed", cause=cause)
 
     def _sleep(self, seconds: float) -> None:
         self._halt.wait(seconds)

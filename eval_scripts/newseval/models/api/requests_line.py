@@ -1,4 +1,4 @@
-"""The line to every host but OpenAI's and Azure's.
+"""The connection to a provider, over `requests`.
 
 It uses the adapter of `requests` without a session: no redirect can carry a key to another host, no
 `.netrc` replaces the key, and the environment is read once and not for each request.
@@ -6,14 +6,17 @@ It uses the adapter of `requests` without a session: no redirect can carry a key
 
 from __future__ import annotations
 
+import os
+import ssl
 from collections.abc import Callable
 from typing import Any
 
 import requests
 import urllib3
 from requests.adapters import HTTPAdapter
+from urllib3.util import create_urllib3_context
 
-from ._connection import Line, Response, Target, broken
+from ._connection import CHUNK_BYTES, Line, Response, Target, broken, received
 from .faults import Fault
 
 
@@ -24,21 +27,41 @@ def prepare(target: Target) -> Callable[[], Line]:
     with requests.Session() as session:
         found = session.merge_environment_settings(target.url, {}, None, None, None)
 
+    # Loading the certificates once for each worker would take longer than the first requests.
+    context = _trusted(found["verify"]) if target.url.lower().startswith("https:") else None
+
     def open_line() -> Line:
-        return _RequestsLine(target, request, found["proxies"], found["verify"])
+        return _RequestsLine(target, request, found["proxies"], context)
 
     # Faults in the proxy or certificate settings show here, before any worker starts.
     open_line().close()
     return open_line
 
 
+def _trusted(bundle: Any) -> ssl.SSLContext:
+    """The certificates that the variables name; else the system's, and those that `requests` brings."""
+    named = [bundle, os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")]
+    paths = [path for path in named if path and isinstance(path, str)]
+    context = create_urllib3_context()
+    if not paths:
+        context.load_default_certs()
+    for path in paths or [requests.utils.DEFAULT_CA_BUNDLE_PATH]:
+        context.load_verify_locations(*((None, path) if os.path.isdir(path) else (path,)))
+    return context
+
+
 class _RequestsLine(Line):
-    def __init__(self, target: Target, request: requests.PreparedRequest, proxies: Any, verify: Any) -> None:
+    def __init__(
+        self, target: Target, request: requests.PreparedRequest, proxies: Any, context: ssl.SSLContext | None
+    ) -> None:
         super().__init__(target.timeout)
         self._adapter = HTTPAdapter(pool_connections=1, pool_maxsize=1)
-        pool: Any = self._adapter.get_connection_with_tls_context(request, verify, proxies)
+        pool: Any = self._adapter.get_connection_with_tls_context(request, True, proxies)
         self._pool = pool
-        self._adapter.cert_verify(self._pool, target.url, verify, None)
+        if context:
+            pool.conn_kw["ssl_context"] = context
+        if pool.proxy and pool.proxy.scheme == "https":
+            pool.conn_kw["proxy_config"] = pool.proxy_config._replace(ssl_context=context)
         self._path = self._adapter.request_url(request, proxies)
         self._headers = dict(request.headers)
         self._timeouts = urllib3.Timeout(connect=target.connect_timeout, read=target.timeout)
@@ -66,10 +89,15 @@ class _RequestsLine(Line):
                 redirect=False,
                 assert_same_host=False,
                 timeout=self._timeouts,
+                preload_content=False,
             )
+            whole = received(reply.status, reply.headers, reply.stream(CHUNK_BYTES))
         except (urllib3.exceptions.HTTPError, OSError) as error:
             return broken(error, self._connected)
-        return Response(reply.status, reply.headers, reply.data)
+        if isinstance(whole, Fault):
+            reply.close()
+        reply.release_conn()
+        return whole
 
     def close(self) -> None:
         self._pool.close()
