@@ -1,12 +1,16 @@
-"""The tally of one step's calls: a bar on a terminal, and one line at the end."""
+"""The tally of one step's calls: a bar on a terminal, a line now and then in a log, and one at the end."""
 
 from __future__ import annotations
 
 import sys
+from datetime import timedelta
+from time import monotonic
 
 from .models.base import Model, Request, Result
 from .notices import notice
 from .spend import Usage
+
+_LOG_SECONDS = 30
 
 
 class Progress:
@@ -14,6 +18,8 @@ class Progress:
         self._doing, self._usage = doing, Usage(model)
         self.failed = 0
         self.first_cause = ""
+        self._total = total
+        self._began = self._logged = monotonic()
         self._bar = None
         if sys.stderr.isatty():
             from tqdm import tqdm
@@ -34,11 +40,24 @@ class Progress:
             self.failed += 1
             self.first_cause = self.first_cause or result.cause
         if self._bar is not None:
-            price = self._usage.model.price
-            spent = f", {self._usage.cost:.4f} {price.currency}" if price else ""
-            self._bar.set_postfix_str(f"{self.failed} failed{spent}", refresh=False)
+            self._bar.set_postfix_str(self._tally(), refresh=False)
             self._bar.update()
+        elif monotonic() - self._logged >= _LOG_SECONDS and self._usage.calls < self._total:
+            self._log()
         return cost
+
+    def _tally(self) -> str:
+        price = self._usage.model.price
+        return f"{self.failed} failed" + (f", {self._usage.cost:.4f} {price.currency}" if price else "")
+
+    def _log(self) -> None:
+        self._logged, done = monotonic(), self._usage.calls
+        spent = self._logged - self._began
+        left = spent * (self._total - done) / done
+        notice(
+            f"{self._doing}: {done:,} of {self._total:,} after {timedelta(seconds=round(spent))}, "
+            f"about {timedelta(seconds=round(left))} to go; {self._tally()}."
+        )
 
     def close(self) -> None:
         if self._bar is not None:

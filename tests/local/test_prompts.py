@@ -101,6 +101,20 @@ def test_reasoning_is_kept_apart_even_when_its_tags_are_special_tokens(tmp_path)
     assert (result.text, result.reasoning) == ("B", "hm")
 
 
+@pytest.mark.parametrize("thought", [("[THINK]", "[/THINK]"), ("<|START_THINKING|>", "<|END_THINKING|>")])
+def test_other_families_mark_reasoning_with_special_tokens_too(tmp_path, thought):
+    folder = tiny.parrot(tmp_path / "model", ["<think>", "h", "m", "</think>", "B", "</s>"])
+    tiny.tokenizer(thought=thought).save_pretrained(folder)
+    (result,) = tiny.ask(tiny.model(folder, thinking=True), [Request("Hi")])
+    assert (result.text, result.reasoning) == ("B", "hm")
+
+    opening = tiny.TEMPLATE.replace("assistant\n", f"assistant\n{thought[0]}")
+    tiny.tokenizer(opening, thought=thought).save_pretrained(folder)
+    (cut,) = tiny.ask(tiny.model(folder, thinking=True, max_model_len=24), [Request("Hi")])
+    assert (cut.outcome, cut.text, cut.reasoning) == ("truncated", "", "hm")
+    assert shown(folder, Request("Hi")).endswith("[<think>]\n[</think>]\n\n")
+
+
 def test_a_thought_that_the_template_opens_and_the_cap_cuts_is_no_answer(tmp_path):
     folder = tiny.parrot(tmp_path / "model", ["A", "h", "m", "</think>", "B", "</s>"], OPENS_THOUGHT)
     (whole,) = tiny.ask(tiny.model(folder, thinking=True), [Request("Hi")])

@@ -11,19 +11,17 @@ import psutil
 import pytest
 
 from local import tiny
-from newseval.models.local import vllm_usable
 from newsroom import HEADLINES
 from support import SMALL_MODEL, command, read_json, read_lines, run, write_json
 
 VLLM = ["--vllm", "--vllm_args", json.dumps({"enforce_eager": True})]
 ITEMS = 24
 
-needs_vllm = pytest.mark.skipif(not vllm_usable(), reason="vLLM is not installed, or has no device")
 on_both = pytest.mark.parametrize(
     "engine",
     [
         pytest.param([], id="transformers", marks=pytest.mark.model),
-        pytest.param(VLLM, id="vllm", marks=[pytest.mark.vllm, needs_vllm]),
+        pytest.param(VLLM, id="vllm", marks=tiny.NEEDS_VLLM),
     ],
 )
 
@@ -94,7 +92,7 @@ def test_an_adapter_changes_the_answers_and_retraining_it_is_noticed(engine, lla
 
 
 @pytest.mark.vllm
-@needs_vllm
+@tiny.needs_vllm
 def test_official_items_are_answered_and_judged_on_vllm_in_one_command(shared, tmp_path):
     data = shared / "data/newsbench/news_sorted.json"
     words = ["--root", tmp_path, "--model_path", SMALL_MODEL, "--run_name", "run", "--judge", SMALL_MODEL]

@@ -11,21 +11,15 @@ import pytest
 from local import tiny
 from newseval.errors import Unfinished, UserError
 from newseval.models.base import Request, Sampling
-from newseval.models.local import _vllm, vllm_usable
+from newseval.models.local import _vllm
 
-pytestmark = [
-    pytest.mark.vllm,
-    pytest.mark.skipif(not vllm_usable(), reason="vLLM is not installed, or has no device"),
-]
+pytestmark = tiny.NEEDS_VLLM
 
 GPT2 = "distilbert/distilgpt2"
 
 
 def on_vllm(name, **engine):
-    # float32, so that the text can be compared with that of transformers.
-    return tiny.model(
-        name, **{"vllm": True, "dtype": "float32", "vllm_args": {"enforce_eager": True}, **engine}
-    )
+    return tiny.model(name, **tiny.VLLM | engine)
 
 
 def test_one_engine_serves_every_kind_of_request_and_can_be_started_again(llama, capfd):

@@ -3,8 +3,10 @@
 import json
 from threading import Event
 
+import pytest
+
 from newseval.models.base import Engine, ModelSpec, Request, Sampling
-from newseval.models.local import open_local
+from newseval.models.local import open_local, vllm_usable
 
 PAD, START, END, TURN, END_OF_TURN = range(5)
 SPECIAL = ["<pad>", "<s>", "</s>", "<turn>", "<end>"]
@@ -24,15 +26,24 @@ SHAPE = {
 }
 
 
-def tokenizer(template=TEMPLATE, around="<s> $A", more=()):
+# float32, so that the text can be compared with that of transformers.
+VLLM = {"vllm": True, "dtype": "float32", "vllm_args": {"enforce_eager": True}}
+needs_vllm = pytest.mark.skipif(not vllm_usable(), reason="vLLM is not installed, or has no device")
+NEEDS_VLLM = [pytest.mark.vllm, needs_vllm]
+on_both = pytest.mark.parametrize(
+    "engine", [pytest.param({}, id="transformers"), pytest.param(VLLM, id="vllm", marks=NEEDS_VLLM)]
+)
+
+
+def tokenizer(template=TEMPLATE, around="<s> $A", more=(), thought=("<think>", "</think>")):
     """A token for each ASCII character. Like Llama's, it adds a start token of its own."""
     from tokenizers import Tokenizer, decoders, models, processors
     from transformers import PreTrainedTokenizerFast
 
-    words = [*SPECIAL, "\n", *map(chr, range(32, 127)), "<think>", "</think>"]
+    words = [*SPECIAL, "\n", *map(chr, range(32, 127)), *thought]
     core = Tokenizer(models.BPE({word: number for number, word in enumerate(words)}, [], unk_token="?"))
     core.decoder = decoders.Fuse()
-    core.add_special_tokens([*SPECIAL, "<think>", "</think>"])
+    core.add_special_tokens([*SPECIAL, *thought])
     core.add_tokens(list(more))
     core.post_processor = processors.TemplateProcessing(
         around, special_tokens=[("<s>", START), ("</s>", END)]

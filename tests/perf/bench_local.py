@@ -1,6 +1,6 @@
 """The local back ends against the libraries used plainly, each as a whole process.
 
-    python tests/perf/bench_local.py [short] [long] [judge] [vllm]
+    python tests/perf/bench_local.py [short] [long] [judge] [busy] [vllm]
 
 `long` reads the official NewsBench items in ../shared/data, and `vllm` needs vLLM. Exit code 1: a target
 was missed.
@@ -14,12 +14,13 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from support import REPO, SMALL_MODEL, command, read_json, read_lines, write_json
 
-OFFICIAL = REPO.parent / "shared" / "data" / "newsbench" / "news_sorted.json"
+NEW_TOKENS = 64
 STARTER = REPO / "dataset" / "starter" / "newsbench.json"
 TASKS = [
     "Write a headline about {}.",
@@ -38,23 +39,37 @@ TOPICS = (
 )
 
 
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float
+
+
+def official():
+    path = REPO.parent / "shared" / "data" / "newsbench" / "news_sorted.json"
+    return path if path.is_file() else sys.exit(f"{path} is missing.")
+
+
 def timed(words):
-    """Seconds, and peak memory in GB."""
+    # Compiling is no part of the work, so Python may keep its bytecode.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     with tempfile.TemporaryFile("w+") as log:
         began = time.perf_counter()
-        _, status, used = os.wait4(subprocess.Popen(words, stdout=log, stderr=log).pid, 0)
+        _, status, used = os.wait4(subprocess.Popen(words, stdout=log, stderr=log, env=environment).pid, 0)
         if status:
             log.seek(0)
             sys.exit(log.read())
-    return time.perf_counter() - began, used.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    return Cost(time.perf_counter() - began, used.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6))
 
 
 def answer(args, name, data, *flags):
     """Time model_infer.py, and return its prompts and answers too."""
     words = ["--root", args.root, "--model_path", args.model, "--run_name", name, "--data_path", data]
-    seconds, memory = timed(command("model_infer.py", *words, "--temperature", 0, *flags))
+    return timed(command("model_infer.py", *words, "--temperature", 0, *flags)), answered(args, name)
+
+
+def answered(args, name):
     parts = read_json(args.root / "output" / name / f"{name}_output.json")
-    return seconds, memory, [item for items in parts.values() for item in items]
+    return [item for items in parts.values() for item in items]
 
 
 def baseline(args, prompts, cap, every=1, vllm=None):
@@ -72,8 +87,8 @@ def race(ours, theirs):
 
 
 def compare(args, name, data, *flags, every=1, vllm=None):
-    ours, memory, items = answer(args, name, data, "--fresh", "--max_new_tokens", 64, *flags)
-    theirs, texts = baseline(args, [item["prompt"] for item in items], 64, every, vllm)
+    (ours, memory), items = answer(args, name, data, "--fresh", "--max_new_tokens", NEW_TOKENS, *flags)
+    theirs, texts = baseline(args, [item["prompt"] for item in items], NEW_TOKENS, every, vllm)
     same = sum(item["output"] == text for item, text in zip(items[::every], texts, strict=True))
     print(
         f"{name}: {len(items)} prompts {race(ours, theirs)}; "
@@ -92,14 +107,12 @@ def short_items(args):
 
 def short(args):
     ratio, _, same = compare(args, "short", short_items(args), every=args.every)
-    return ratio >= 8 and same
+    return ratio >= 10 and same
 
 
 def long(args):
-    if not OFFICIAL.is_file():
-        sys.exit(f"{OFFICIAL} is missing.")
-    ratio, memory, _ = compare(args, "long", OFFICIAL, "--limit", args.items or 12, every=args.every)
-    return ratio >= 1 and memory <= 4
+    ratio, memory, _ = compare(args, "long", official(), "--limit", args.items or 8, every=args.every)
+    return ratio >= 1.8 and memory <= 4
 
 
 def judge(args):
@@ -114,6 +127,21 @@ def judge(args):
     return theirs > ours
 
 
+def busy(args):
+    words = args, "busy", short_items(args), "--fresh", "--max_new_tokens", NEW_TOKENS
+    alone, _ = answer(*words)
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
+        try:
+            beside, _ = answer(*words)
+        finally:
+            neighbour.kill()
+    ratio = beside.seconds / alone.seconds
+    print(
+        f"busy: {beside.seconds:.1f} s beside a busy process, {alone.seconds:.1f} s alone, {ratio:.2f} times"
+    )
+    return ratio <= 1.8
+
+
 def vllm(args):
     flags = ["--vllm", "--dtype", args.dtype, "--vllm_args", args.vllm_args]
     options = {"dtype": args.dtype, "max_model_len": 1024, **json.loads(args.vllm_args)}
@@ -122,11 +150,11 @@ def vllm(args):
 
 
 def main():
-    cases = {case.__name__: case for case in (short, long, judge, vllm)}
+    cases = {case.__name__: case for case in (short, long, judge, busy, vllm)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("cases", nargs="*", default=["short", "long", "judge"])
+    parser.add_argument("cases", nargs="*", default=["short", "long", "judge", "busy"])
     parser.add_argument("--model", default=SMALL_MODEL)
-    parser.add_argument("--items", type=int, help="default: 128 short, 12 long, the whole starter set")
+    parser.add_argument("--items", type=int, help="default: 128 short, 8 long, the whole starter set")
     parser.add_argument(
         "--every", type=int, default=1, help="time every nth prompt one at a time, and scale up"
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from ..._markers import is_marker, left_open
 from ...errors import UserError
 from ...notices import notice_once
 from ...reasoning import split_reasoning
@@ -15,8 +16,7 @@ from ..base import ModelSpec, Request
 from ._checkpoint import Checkpoint
 from ._loading import load_errors
 
-_OPEN_THOUGHT = re.compile(r"<((?:seed:)?think(?:ing)?)>\s*\Z")
-_THOUGHT_TAG = re.compile(r"</?(?:seed:)?think(?:ing)?>")
+_THINK_TAG = re.compile(r"</?(?:seed:)?think(?:ing)?>")
 # Noncharacters, which no text holds and no template trims.
 _MARK = "\ufdd0\ufdd1"
 _WINDOW_KEYS = ("max_position_embeddings", "seq_length", "max_seq_len", "model_max_length", "n_positions")
@@ -33,18 +33,20 @@ class Codec:
 
             options = {"trust_remote_code": spec.engine.trust_remote_code}
             self._config = AutoConfig.from_pretrained(checkpoint.base.folder, **options)
+            # Beside mistral_common, which vLLM installs, tekken.json would give a tokenizer of another kind.
             self._tokenizer = AutoTokenizer.from_pretrained(
-                checkpoint.tokenizer.folder, config=self._config, **options
+                checkpoint.tokenizer.folder, config=self._config, mistral_format=False, **options
             )
         added = self._tokenizer.added_tokens_decoder
         special = {token: entry.content for token, entry in added.items() if entry.special}
         special |= dict(
             zip(self._tokenizer.all_special_ids, self._tokenizer.all_special_tokens, strict=False)
         )
-        self._special = {token: text for token, text in special.items() if not _THOUGHT_TAG.fullmatch(text)}
-        longest_first = sorted(self._special.values(), key=len, reverse=True)
+        self._unwritten = {token for token, text in special.items() if not is_marker(text)}
+        quotable = [text for text in special.values() if not _THINK_TAG.fullmatch(text)]
+        longest_first = sorted(quotable, key=len, reverse=True)
         self._special_text = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
-        self._allowed: dict[tuple[str, ...], tuple[int, ...]] = {}
+        self._spellings: dict[tuple[tuple[str, ...], tuple[str, ...]], tuple[int, ...]] = {}
         if spec.thinking and "think" not in str(self._tokenizer.chat_template):
             notice_once(f"{self._name} has no switch for thinking, so asking for it only raises the cap.")
 
@@ -69,8 +71,8 @@ class Codec:
         tokens = self._checkpoint.end_tokens() | {self._tokenizer.eos_token_id, self._end_of_turn()}
         return frozenset(token for token in tokens if token is not None)
 
-    def encode(self, request: Request) -> tuple[list[int], bool]:
-        """The prompt's ids, and whether they end inside a think block."""
+    def encode(self, request: Request) -> tuple[list[int], str]:
+        """The prompt's ids, and the marker of the block of reasoning that they leave open, if any."""
         if request.raw or not self._tokenizer.chat_template:
             text = "\n\n".join(message["content"] for message in request.messages)
             if request.raw and self._tokenizer.chat_template:
@@ -81,28 +83,39 @@ class Codec:
             elif not request.raw:
                 notice_once(f"{self._name} has no chat template, so it gets each prompt as plain text.")
             ids = self._ids(text, literal=not request.raw)
-            opened = request.raw and bool(_OPEN_THOUGHT.search(text))
+            opened = block[0] if request.raw and (block := left_open(text)) else ""
         else:
             ids, opened = self._chat(request)
         return (ids if ids[: len(self._start)] == self._start else self._start + ids), opened
 
-    def decode(self, tokens: list[int], opened: bool) -> tuple[str, str]:
+    def decode(self, tokens: list[int], opened: str) -> tuple[str, str]:
         """The reply and the reasoning."""
-        words = [token for token in tokens if token not in self._special and token not in self.end_tokens]
-        text = self._tokenizer.decode(words, clean_up_tokenization_spaces=False)
-        return split_reasoning("<think>" + text if opened else text)
+        return split_reasoning(f"{opened}\n{self.spell(*tokens)}" if opened else self.spell(*tokens))
+
+    def spell(self, *tokens: int) -> str:
+        words = [token for token in tokens if token not in self._unwritten and token not in self.end_tokens]
+        return self._tokenizer.decode(words, clean_up_tokenization_spaces=False)
 
     def allowed(self, replies: tuple[str, ...]) -> tuple[int, ...]:
         """The tokens that spell one of the replies, with or without a space before it."""
-        if replies not in self._allowed:
-            self._allowed[replies] = tuple(sorted(token for reply in replies for token in self._spell(reply)))
-        return self._allowed[replies]
+        return self._tokens(replies, after=("", " "), remedy="Choose another judge")
 
-    def _spell(self, reply: str) -> set[int]:
-        last = {token for text in (reply, f" {reply}") for token in self._ids(text)[-1:]}
-        if tokens := {token for token in last if self._tokenizer.decode([token]).strip() == reply}:
-            return tokens
-        raise UserError(f"The tokenizer of {self._name} has no token for {reply!r}. Choose another judge.")
+    def ratings(self, scale: tuple[str, ...]) -> tuple[int, ...]:
+        """The tokens that spell one of the ratings, anywhere in a reply."""
+        return self._tokens(
+            scale, after=("", " ", "\n"), remedy="Choose another judge, or leave out --weighted"
+        )
+
+    def _tokens(self, words: tuple[str, ...], after: tuple[str, ...], remedy: str) -> tuple[int, ...]:
+        if (words, after) not in self._spellings:
+            found: set[int] = set()
+            for word in words:
+                last = {token for before in after for token in self._ids(before + word)[-1:]}
+                if not (tokens := {token for token in last if self.spell(token).strip() == word}):
+                    raise UserError(f"The tokenizer of {self._name} has no token for {word!r}. {remedy}.")
+                found |= tokens
+            self._spellings[words, after] = tuple(sorted(found))
+        return self._spellings[words, after]
 
     def _ids(self, text: str, literal: bool = False) -> list[int]:
         # Half a surrogate pair, which JSON allows, would make the tokenizer raise.
@@ -116,7 +129,7 @@ class Codec:
         bare, whole = self._ids("a"), list(self._tokenizer.encode("a"))
         return whole[: whole.index(bare[0])] if bare and bare[0] in whole else []
 
-    def _chat(self, request: Request) -> tuple[list[int], bool]:
+    def _chat(self, request: Request) -> tuple[list[int], str]:
         messages = request.messages
         if request.system and not self._takes_system:
             notice_once(
@@ -128,16 +141,16 @@ class Codec:
         text = self._render(
             [{**turn, "content": quoted(rf"{_MARK}\g<0>{_MARK}", turn["content"])} for turn in messages]
         )
-        opened = _OPEN_THOUGHT.search(text)
+        opened, closing = left_open(text) or ("", "")
         if opened and not self._thinking:
             notice_once(
                 f"The chat template of {self._name} opens a think block. Thinking is off, so it is closed "
                 "at once; --thinking on (for a judge, --judge_thinking) lets the model reason."
             )
-            text += f"\n</{opened[1]}>\n\n"
+            text += f"\n{closing}\n\n"
         pieces = enumerate(text.split(_MARK))
         ids = [token for place, piece in pieces for token in self._ids(piece, literal=place % 2 == 1)]
-        return ids, bool(opened) and self._thinking
+        return ids, opened if self._thinking else ""
 
     def _template(self, messages: list[dict[str, str]], ask: bool = True) -> str:
         # Model families spell the switch in two ways, and a template ignores the one that it lacks.

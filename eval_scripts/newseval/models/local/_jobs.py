@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,8 @@ class Job:
     """0 is off."""
     seed: int = 0
     allowed: tuple[int, ...] = ()
+    ratings: tuple[int, ...] = ()
+    """Wherever the reply holds one of these tokens, the log-probabilities of all of them are wanted."""
 
 
 @dataclass(frozen=True)
@@ -24,3 +26,5 @@ class Completion:
     tokens: list[int]
     """With the end token, if the model wrote one."""
     failure: str = ""
+    logprobs: list[list[float]] = field(default_factory=list)
+    """For each token that is one of the job's `ratings`, theirs: before temperature, `top_k` or `allowed`."""

@@ -10,6 +10,7 @@ from functools import cached_property
 from threading import Event
 from typing import Any
 
+from .._probabilities import scale_probabilities
 from ..base import Model, ModelSpec, Request, Result
 from ._checkpoint import Checkpoint, open_checkpoint
 from ._codec import Codec
@@ -87,7 +88,7 @@ class LocalModel(Model):
         if not requests:
             return
         self.check()
-        jobs: dict[int, tuple[Job, bool]] = {}
+        jobs: dict[int, tuple[Job, str]] = {}
         for index, request in enumerate(requests):
             if stop.is_set():
                 return
@@ -101,7 +102,8 @@ class LocalModel(Model):
         self._checkpoint.fetch_weights()
         with closing(self._complete([job for job, _ in jobs.values()], stop)) as completions:
             for completion in completions:
-                yield completion.index, self._result(*jobs[completion.index], completion)
+                request = requests[completion.index]
+                yield completion.index, self._result(request, *jobs[completion.index], completion)
 
     @property
     def _window(self) -> int | None:
@@ -129,22 +131,36 @@ class LocalModel(Model):
             top_k=sent.get("top_k", 0),
             seed=int.from_bytes(hashlib.sha256(draw.encode()).digest()[:7], "big"),
             allowed=self._codec.allowed(request.allowed) if "allowed" in sent else (),
+            ratings=self._codec.ratings(request.scale),
         )
 
-    def _result(self, job: Job, opened: bool, completion: Completion) -> Result:
+    def _result(self, request: Request, job: Job, opened: str, completion: Completion) -> Result:
         if completion.failure:
             return Result("failed", cause=completion.failure, model=self.id)
         tokens = completion.tokens
-        text, reasoning = self._codec.decode(tokens, opened and not job.allowed)
+        text, reasoning = self._codec.decode(tokens, "" if job.allowed else opened)
+        text = text.strip() if job.allowed else text
         ended = bool(job.allowed) or not self._codec.end_tokens.isdisjoint(tokens[-1:])
         full = len(job.prompt) + len(tokens) == self._window
         limit = f"the window of {self._window}" if full else f"the limit of {job.max_new_tokens} new"
         return Result(
             "ok" if ended else "truncated",
-            text.strip() if job.allowed else text,
+            text,
             reasoning,
             cause="" if ended else f"the reply reached {limit} tokens",
             model=self.id,
             input_tokens=len(job.prompt),
             output_tokens=len(tokens),
+            probabilities=self._probabilities(text, request.scale, completion) if request.scale else None,
         )
+
+    def _probabilities(
+        self, text: str, scale: tuple[str, ...], completion: Completion
+    ) -> dict[int, dict[str, float]]:
+        ratings, spell = self._codec.ratings(scale), self._codec.spell
+        spellings, logprobs = list(map(spell, ratings)), iter(completion.logprobs)
+        tokens = [
+            (spell(token), list(zip(spellings, next(logprobs), strict=True)) if token in ratings else [])
+            for token in completion.tokens
+        ]
+        return scale_probabilities(text, tokens, scale)

@@ -17,6 +17,7 @@ class Draft:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.tokens: list[int] = []
+        self.logprobs: dict[int, list[float]] = {}
         self._random: torch.Generator | None = None
 
     @property
@@ -30,7 +31,7 @@ class Draft:
         return len(self.tokens) >= self.job.max_new_tokens or not end_tokens.isdisjoint(self.tokens[-1:])
 
     def completion(self) -> Completion:
-        return Completion(self.job.index, self.tokens)
+        return Completion(self.job.index, self.tokens, logprobs=list(self.logprobs.values()))
 
     def noise(self, like: torch.Tensor) -> torch.Tensor:
         """One uniform number for each token of the vocabulary, decided by the seed and the step alone."""
@@ -55,7 +56,11 @@ def choose(logits: torch.Tensor, drafts: list[Draft]) -> list[int]:
             alike.setdefault((job.temperature, job.top_k, job.top_p, job.allowed), []).append(row)
     for rows in alike.values():
         chosen[rows] = _draw(logits[rows], [drafts[row] for row in rows])
-    return chosen.tolist()
+    tokens = chosen.tolist()
+    for row, (draft, token) in enumerate(zip(drafts, tokens, strict=True)):
+        if token in draft.job.ratings:
+            draft.logprobs[len(draft.tokens)] = logits[row].log_softmax(-1)[list(draft.job.ratings)].tolist()
+    return tokens
 
 
 def _draw(logits: torch.Tensor, drafts: list[Draft]) -> torch.Tensor:

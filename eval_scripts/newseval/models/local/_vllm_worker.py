@@ -73,6 +73,7 @@ def _serve(engine: Any, order: dict[str, Any], send: Callable[..., None], releas
             top_k=job["top_k"],
             seed=job["seed"] if job["temperature"] else None,
             allowed_token_ids=job["allowed"] or None,
+            logprob_token_ids=job["ratings"] or None,
             stop_token_ids=order["end_tokens"],
             detokenize=False,
             output_kind=RequestOutputKind.FINAL_ONLY,
@@ -83,13 +84,20 @@ def _serve(engine: Any, order: dict[str, Any], send: Callable[..., None], releas
             settings,
             lora_request=adapter,
         )
+    ratings_of = {str(job["index"]): job["ratings"] for job in order["jobs"]}
     while engine.has_unfinished_requests() and not released.is_set():
         for output in engine.step():
             if output.finished:
                 reply = output.outputs[0]
                 normal = reply.finish_reason in ("stop", "length")
                 failure = "" if normal else f"vLLM ended the request: {reply.finish_reason}"
-                send(index=int(output.request_id), tokens=list(reply.token_ids), failure=failure)
+                tokens, ratings = list(reply.token_ids), ratings_of[output.request_id]
+                logprobs = [
+                    [reply.logprobs[place][rating].logprob for rating in ratings]
+                    for place, token in enumerate(tokens)
+                    if token in ratings
+                ]
+                send(index=int(output.request_id), tokens=tokens, failure=failure, logprobs=logprobs)
 
 
 def _main() -> None:
