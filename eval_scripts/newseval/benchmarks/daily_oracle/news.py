@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 from ... import files
 from ...errors import UserError
 from ...notices import count, notice
+from ._dates import needed_days
 from .language import Languages
 
 DateOrder = Literal["dmy", "mdy"]
@@ -69,10 +70,22 @@ class Entry(NamedTuple):
 
 
 class NewsReader:
-    """Streams a news file without keeping its texts. Exhaust `entries()`, then ask for `order()`."""
+    """Streams a news file without keeping its texts. Exhaust `entries()`, then ask for `order()`.
 
-    def __init__(self, path: Path, date_order: DateOrder | None = None) -> None:
-        self._path = path
+    A bad date is an error where its row may be from the `needed` days, and elsewhere a notice.
+    `added_to` is the file of which this one is a copy of the last lines.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        date_order: DateOrder | None = None,
+        *,
+        needed: tuple[date, date] | None = (date.min, date.max),
+        added_to: Path | None = None,
+    ) -> None:
+        self._path, self._needed = path, needed
+        self._name = f"The new lines of {added_to}" if added_to else str(path)
         self._date_order = date_order
         self._dates: list[tuple[str, Any]] = []
         self._ranks: list[tuple[bytes, int, str, str, str]] = []
@@ -95,16 +108,17 @@ class NewsReader:
         """Each article's date and entry number, oldest first. The order of the rows has no effect."""
         if not self._ranks:
             raise UserError(f"{self._path} has no article: `text` is empty in every row. Give another file.")
-        days = files.read_dates(self._path, self._dates, self._date_order)
+        days = needed_days(self._path, self._dates, self._date_order, self._needed)
+        dated = [(day, self._ranks[number], number) for number, day in enumerate(days) if day]
         kept: list[tuple[date, int]] = []
         last = None
-        for day, rank, number in sorted(zip(days, self._ranks, range(len(days)), strict=True)):
+        for day, rank, number in sorted(dated):
             if (day, rank[0]) != last:
                 kept.append((day, number))
                 last = (day, rank[0])
         notice(
-            f"{self._path}: {count(len(kept), 'article')} from {kept[0][0]} to {kept[-1][0]}; left out "
-            f"{count(len(days) - len(kept), 'repeat')} and {count(self._empty, 'row')} without text."
+            f"{self._name}: {count(len(kept), 'article')} from {kept[0][0]} to {kept[-1][0]}; left out "
+            f"{count(len(dated) - len(kept), 'repeat')} and {count(self._empty, 'row')} without text."
         )
         return kept
 
@@ -113,7 +127,7 @@ def load_articles(
     path: Path, start: date = date.min, end: date = date.max, *, date_order: DateOrder | None = None
 ) -> list[Article]:
     """The articles from `start` to `end` inclusive, oldest first. A notice counts the rows left out."""
-    reader = NewsReader(path, date_order)
+    reader = NewsReader(path, date_order, needed=(start, end))
     first, last = start.isoformat(), end.isoformat()
     held = {}
     for number, entry in enumerate(reader.entries()):
