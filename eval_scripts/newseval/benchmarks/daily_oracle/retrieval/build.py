@@ -91,6 +91,20 @@ def _numbering() -> defaultdict[str, int]:
     return defaultdict(itertools.count().__next__)
 
 
+def _idf_logs(articles: int) -> np.ndarray:
+    return np.array([math.log(number + 0.5) for number in range(articles + 1)])
+
+
+def _mean_idf(logs: np.ndarray, articles: int, holders: np.ndarray) -> float:
+    """`holders` says how many of the articles hold each term, in the order in which the terms first appear.
+
+    `rank_bm25` adds the idfs up in that order, with `math.log`. Doing the same gives its mean to the last
+    bit, and one that no later article can touch.
+    """
+    idfs = (logs[articles::-1] - logs[: articles + 1]).take(holders)
+    return idfs.cumsum()[-1] / len(holders) if len(holders) else 0.0
+
+
 class _Corpus:
     """The entries in the file's order, repeats included, until their dates are known."""
 
@@ -123,7 +137,7 @@ class _Corpus:
         days, day_sizes = np.unique([day.toordinal() for day, _ in order], return_counts=True)
         day_ends = day_sizes.cumsum()
         lengths = np.array(self._lengths, np.int32)[entries]
-        holders, mean_idfs = self._count_by_day(entries, day_ends.tolist())
+        holders, ranks, mean_idfs = self._count_by_day(entries, day_ends.tolist())
         starts = np.concatenate([[0], holders.cumsum()])
         postings, counts = self._invert(entries, starts)
         return {
@@ -131,6 +145,7 @@ class _Corpus:
             "starts": starts,
             "postings": postings,
             "counts": counts,
+            "ranks": ranks.astype(np.int32),
             "lengths": lengths,
             "field_bounds": np.concatenate(self._field_bounds)[entries],
             "days": days,
@@ -149,13 +164,11 @@ class _Corpus:
                 parts.append(self._spool.read(end - start))
             yield some, np.frombuffer(b"".join(parts), np.uint32).reshape(-1, 2)
 
-    def _count_by_day(self, entries: list[int], day_ends: list[int]) -> tuple[np.ndarray, list[float]]:
-        """How many articles hold each term, and the mean idf of the vocabulary at the end of each day.
-
-        `rank_bm25` adds the idfs up in the order in which the terms first appear, with `math.log`. Doing
-        the same gives its mean to the last bit, and one that no later article can touch.
-        """
-        logs = np.array([math.log(number + 0.5) for number in range(len(entries) + 1)])
+    def _count_by_day(
+        self, entries: list[int], day_ends: list[int]
+    ) -> tuple[np.ndarray, np.ndarray, list[float]]:
+        """How many articles hold each term, its rank by first appearance, and each day's mean idf."""
+        logs = _idf_logs(len(entries))
         rank = np.full(len(self._numbers), -1)
         holders = np.zeros(len(self._numbers), np.int64)
         seen, means = 0, []
@@ -166,9 +179,8 @@ class _Corpus:
                 rank[new[places.argsort()]] = np.arange(seen, seen + len(new))
                 seen += len(new)
                 np.add.at(holders, rank.take(terms), 1)
-            idfs = (logs[end::-1] - logs[: end + 1]).take(holders[:seen])
-            means.append(idfs.cumsum()[-1] / seen if seen else 0.0)
-        return holders[rank], means
+            means.append(_mean_idf(logs, end, holders[:seen]))
+        return holders[rank], rank, means
 
     def _invert(self, entries: list[int], starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each term's articles, ascending, and its count in each."""

@@ -15,6 +15,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from ..news import Article
+
 FORMAT_VERSION = 1
 # The parts of an article that are stored, each as JSON, ready to be copied into a result.
 FIELDS = ("url", "source_domain", "title", "text")
@@ -35,7 +37,7 @@ class IndexWriter:
         self._file = file
         file.write(MARK)
 
-    def add_fields(self, data: bytes) -> int:
+    def add_fields(self, data: bytes | memoryview) -> int:
         """Gives the place in the file at which `data` starts."""
         start = self._file.tell()
         self._file.write(data)
@@ -64,7 +66,7 @@ class Index:
             table = json.loads(self._data[-_TRAILER - size : -_TRAILER] if size < len(self._data) else b"")
             if (version := table["format_version"]) != FORMAT_VERSION:
                 raise UnusableIndex(f"has format version {version}, and this program reads {FORMAT_VERSION}")
-            arrays = {
+            arrays = self._arrays = {
                 name: np.frombuffer(self._data, place["type"], place["length"], place["offset"])
                 for name, place in table["arrays"].items()
             }
@@ -88,6 +90,20 @@ class Index:
         """How many articles are dated before this day, given as by `date.toordinal`."""
         days = int(self._days.searchsorted(ordinal))
         return int(self._day_ends[days - 1]) if days else 0
+
+    @property
+    def _fields(self) -> memoryview:
+        """All that `add_fields` was given and an article uses."""
+        return memoryview(self._data)[len(MARK) : int(self._field_bounds.max())]
+
+    def _articles_on(self, day: date) -> list[Article]:
+        """As `load_articles` gives them from the news file, without reading that."""
+        first, end = (self.articles_before(day.toordinal() + later) for later in (0, 1))
+        columns = self.json_columns(range(first, end)) if first < end else {}
+        return [
+            Article(day, **{name: json.loads(columns[name][row]) for name in FIELDS})
+            for row in range(end - first)
+        ]
 
     def statistics(self, visible: int) -> tuple[float, float]:
         """The mean length and the mean idf of the first `visible` articles, which end with a whole day."""

@@ -44,12 +44,34 @@ def starts_with(path: Path, mark: bytes) -> bool:
 
 def stamp(source: Path, derived: Path, date_order: DateOrder | None) -> dict[str, Any]:
     """What `derived` records of its source. Take it before reading, so that a change meanwhile shows."""
+    place = _place(source, derived)
+    return {"path": place, "stat": _stat(source), "sha256": _sha256(source), "date_order": date_order}
+
+
+def _place(source: Path, derived: Path) -> str:
     try:
         # Relative, so that a folder holding both can be moved or copied.
-        place = os.path.relpath(source.parent.resolve() / source.name, derived.resolve().parent)
+        return os.path.relpath(source.parent.resolve() / source.name, derived.resolve().parent)
     except ValueError:
-        place = str(source.absolute())
-    return {"path": place, "stat": _stat(source), "sha256": _sha256(source), "date_order": date_order}
+        return str(source.absolute())
+
+
+def _copy_new_lines(source: Path, derived: Path, recorded: dict[str, Any], to: Path) -> dict[str, Any] | None:
+    """Where `source` has only gained lines since it was recorded, copy those, and give its new stamp."""
+    now, digest = _stat(source), hashlib.sha256()
+    if now is None or recorded["stat"] is None or now[0] <= (left := recorded["stat"][0]):
+        return None
+    with source.open("rb") as file, to.open("wb") as copy:
+        last = b""
+        while chunk := file.read(min(left, _CHUNK)):
+            digest.update(chunk)
+            left, last = left - len(chunk), chunk[-1:]
+        if digest.hexdigest() != recorded["sha256"] or b"\n" not in last + file.peek(1)[:1]:
+            return None
+        while chunk := file.read(_CHUNK):
+            digest.update(chunk)
+            copy.write(chunk)
+    return recorded | {"path": _place(source, derived), "stat": now, "sha256": digest.hexdigest()}
 
 
 def source_of(derived: Path, recorded: dict[str, Any]) -> Path:

@@ -25,20 +25,26 @@ _RETRIEVED_COLUMNS = ("url", "source_domain", "date", "title", "text")
 _WRITE_BUFFER = 1 << 20
 
 
-def tokenize_news(news_path: Path, output: Path, *, date_order: DateOrder | None = None) -> Path:
+def tokenize_news(
+    news_path: Path, output: Path, *, date_order: DateOrder | None = None, strict: bool = True
+) -> Path:
     """Index a news file as `<output>/<stem>_tokenized.index`, unless that is up to date. Gives that path.
 
+    Unless `strict`, a row whose date cannot be read is left out with a notice.
     A large file is read by spawned processes, so the calling script needs its `__main__` guard.
     """
     _refuse_tokenized(news_path, MARK)
     path = output / f"{news_path.stem}{_TOKENIZED}{_INDEX_SUFFIX}"
     with suppress(UnusableIndex, OSError):
         recorded = Index(path).source
-        if date_order in (None, recorded["date_order"]) and sources.is_unchanged(news_path, recorded):
-            notice(f"{path} is up to date with {news_path}.")
-            return path
+        if date_order in (None, recorded["date_order"]):
+            if sources.is_unchanged(news_path, recorded):
+                notice(f"{path} is up to date with {news_path}.")
+                return path
+            if _extend(news_path, path, recorded):
+                return path
         _tell_stale(path, news_path)
-    _build(news_path, path, date_order)
+    _build(news_path, path, date_order, strict)
     return path
 
 
@@ -92,11 +98,18 @@ def _refuse_tokenized(path: Path, mark: bytes) -> None:
         raise UserError(f"{path} is tokenized already. Give it to `retrieve`, or give the plain file here.")
 
 
-def _build(news_path: Path, path: Path, date_order: DateOrder | None) -> None:
+def _build(news_path: Path, path: Path, date_order: DateOrder | None, strict: bool = True) -> None:
     # Most runs of `retrieve` build nothing, and are quick enough for these imports to show.
     from .build import build_index
 
-    build_index(NewsReader(news_path, date_order), path, sources.stamp(news_path, path, date_order))
+    reader = NewsReader(news_path, date_order) if strict else NewsReader(news_path, date_order, needed=None)
+    build_index(reader, path, sources.stamp(news_path, path, date_order))
+
+
+def _extend(news_path: Path, path: Path, recorded: dict[str, Any]) -> bool:
+    from ._extend import extend_index
+
+    return extend_index(news_path, path, recorded)
 
 
 def _tell_stale(derived: Path, source: Path) -> None:
@@ -108,7 +121,6 @@ def _changed_source(derived: Path, recorded: dict[str, Any]) -> Path | None:
     source = sources.source_of(derived, recorded)
     if recorded["stat"] is None or not os.path.isfile(source) or sources.is_unchanged(source, recorded):
         return None
-    _tell_stale(derived, source)
     return source
 
 
@@ -119,6 +131,7 @@ def _questions(path: Path, date_order: DateOrder | None) -> list[Question]:
         return queries.read_plain(path, date_order)
     questions, recorded = queries.read_tokenized(path)
     if source := _changed_source(path, recorded):
+        _tell_stale(path, source)
         date_order = recorded["date_order"] or date_order
         stamp = sources.stamp(source, path, date_order)
         questions = queries.read_plain(source, date_order)
@@ -138,7 +151,8 @@ def _index(path: Path, output: Path, date_order: DateOrder | None) -> Index:
         raise UserError(f"{path} {problem}. {remedy} again.") from None
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}. {remedy}, or check the path.") from None
-    if source := _changed_source(path, recorded):
+    if (source := _changed_source(path, recorded)) and not _extend(source, path, recorded):
+        _tell_stale(path, source)
         _build(source, path, recorded["date_order"] or date_order)
     return Index(path)
 
