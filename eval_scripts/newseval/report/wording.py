@@ -1,12 +1,14 @@
-"""The report's words and figures in one language. The phrases are in `assets/words.json`."""
+"""The report's words and figures in one language. The phrases are in `assets/words*.json`."""
 
 from __future__ import annotations
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..benchmarks.base import Caveat
 from ..benchmarks.records import CAUSES, Headline, coverage
@@ -32,7 +34,10 @@ class Conclusion:
 class Wording:
     def __init__(self, lang: str) -> None:
         self.lang, self._zh = lang, lang == "zh"
-        words = json.loads((ASSETS / "words.json").read_text(encoding="utf-8"))
+        words: dict[str, dict[str, Any]] = defaultdict(dict)
+        for path in sorted(ASSETS.glob("words*.json")):
+            for table, entries in json.loads(path.read_text(encoding="utf-8")).items():
+                words[table] |= entries
         self._phrases: dict[str, str] = {key: pair[self._zh] for key, pair in words["phrases"].items()}
         self._names: dict[str, str] = words[f"names_{lang}"]
         self._order = {name: place for place, name in enumerate(words["names_en"])}
