@@ -20,7 +20,7 @@ def visit(browser):
 
     def open_report(root, width=1200):
         url, page = (root / "output/report.html").as_uri(), context.new_page()
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(20_000)
         page.route(lambda wanted: wanted != url, lambda route: route.abort())
         page.on("request", lambda request: request.url == url or trouble.append(request.url))
         page.on("console", lambda message: trouble.append(message.text))

@@ -104,11 +104,11 @@ def test_all_benchmarks_with_costs_ratings_and_labels(room, visit):
     assert (table["Run"], table["总分"], table["数学计算"], dimensions["事实正确性"]) == ("good", 9, 9, 8)
 
     page = visit(room.root)
-    assert "20.00 USD" in page.locator(".overview").first.inner_text()
+    assert "good\t20.00\t" in page.inner_text("#costs")
     assert "Factual correctness\t8.00\t2.00" in page.inner_text("#breakdowns")
     assert "2024-09" in page.inner_text("#curves")
     assert page.locator("#curves svg").first.locator("[style*=dasharray]").count() == 1
-    assert "good\t4.00" in page.inner_text("#ratings")
+    assert "good\n4.00" in page.locator(".board", has_text="Clarity (Themis)").first.inner_text()
     assert "9.00\t7.00" in page.inner_text("#agreement")
     page.fill("[name=query]", "理由充分")
     page.check("[value=disagree]")

@@ -29,10 +29,10 @@ def test_markup_and_formulas_stay_text(tmp_path, visit):
     report(tmp_path, "--baseline", "old")
     page = visit(tmp_path)
     assert name in page.inner_text(".claim")
-    page.click("#baseline a[data-run]")
+    page.click("#baseline .change a")
     page.fill("[name=query]", '<b id="planted">')
     page.click(".item summary")
-    assert page.locator(".answer > .text").first.text_content() == MARKUP
+    assert page.locator(".answer > .fold .text").first.text_content() == MARKUP
     assert page.locator(".answer footer .text").text_content().startswith(MARKUP)
     assert page.locator("#planted, img").count() == 0
 
@@ -69,7 +69,7 @@ def test_cannot_tell_names_the_possible_loss(tmp_path, capsys):
     assert re.search(r"new: Cannot tell .* as much as 0\.135 worse.* could make it 0\.333 worse", said)
 
 
-@pytest.mark.parametrize(("limit", "value"), [("_ITEMS_FOR_A_HEADLINE", 20), ("_PACKED_BYTES", 2500)])
+@pytest.mark.parametrize(("limit", "value"), [("_ITEMS_FOR_A_HEADLINE", 20), ("_PACKED_BYTES", 4000)])
 def test_a_page_that_cannot_hold_all_items_keeps_the_lost_and_says_so(tmp_path, monkeypatch, limit, value):
     monkeypatch.setattr(evidence, limit, value)
     save_run(tmp_path, "old", safe="1" * 200)
@@ -77,6 +77,7 @@ def test_a_page_that_cannot_hold_all_items_keeps_the_lost_and_says_so(tmp_path, 
     report(tmp_path, "--baseline", "old")
     page = (tmp_path / "output/report.html").read_text("utf-8")
     items = json.loads(gzip.decompress(base64.b64decode(re.search('gzip">(.*?)<', page)[1])))["items"]
+    items = [item for item in items if "id" in item]
     assert f"holds {len(items)} of the 200 items" in page
     [change] = read_json(tmp_path / "output/report.json")["against_baseline"]
     assert set(change["lost"]) < {item["id"] for item in items}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 
+from ..report._costs import cost_table
 from ..report.boards import Board, Change, Ranking
 from ..report.findings import Findings
 from ..report.wording import Wording
@@ -16,8 +17,15 @@ def show_findings(findings: Findings, say: Wording) -> None:
             title, key = say.title(board.headline), board.headline.key
             print(f"\n{section.benchmark.title} · {title}{'' if title == key else f' ({key})'}")
             print(*_board(board, say, findings.baseline), sep="\n")
+        if costs := cost_table(section, say):
+            table = format_table(
+                [say("c.run"), *costs.columns], [[each.name, *row] for each, row in costs.rows]
+            )
+            print(f"\n{section.benchmark.title} · {say('h.costs')}", *table, sep="\n    ")
     if findings.baseline and not any(board.changes for each in findings.sections for board in each.boards):
         print(f"\n{say('baseline.alone')}")
+    if uncompared := say.uncompared(findings.sections):
+        print(f"\n{_wrapped(uncompared, '')}")
 
 
 def _board(board: Board, say: Wording, baseline: str | None) -> list[str]:
@@ -30,7 +38,7 @@ def _board(board: Board, say: Wording, baseline: str | None) -> list[str]:
             lines += [f"    {line}" for line in _table(each.ranking, say)]
     for score in board.unscored if board.rankings else ():
         lines.append(_wrapped(f"{score.name}: {say.coverage(score.headline)}", "    "))
-    if board.changes and board.rankings:
+    if board.against_baseline and board.rankings:
         lines.append(f"  {say('against', name=baseline)}")
         lines += [_wrapped(_change(change, say), "    ") for change in board.changes]
     return lines

@@ -13,6 +13,8 @@ from ..stats import Estimate
 from .comparisons import Comparison, compare_all
 from .entries import Entry, Score
 
+_RUNS_WITH_EVERY_PAIR = 20
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -47,6 +49,18 @@ class Ranking:
         beaten = {each.seen_from(first).b for each in self.comparisons if each.winner is first}
         return [each.score for each in self.standings if each.score not in beaten]
 
+    def main_comparisons(self) -> list[Comparison]:
+        """All of them for a few runs. For many, each run against the first, the next and the baseline."""
+        if len(self.standings) <= _RUNS_WITH_EVERY_PAIR:
+            return self.comparisons
+        places = {each.score: place for place, each in enumerate(self.standings)}
+        return [
+            each
+            for each in self.comparisons
+            if abs(places[each.a] - places[each.b]) == 1
+            or any(not places[score] or score.entry.baseline for score in (each.a, each.b))
+        ]
+
     @property
     def same_items(self) -> bool:
         return len({frozenset(each.score.records) for each in self.standings}) == 1
@@ -76,11 +90,17 @@ class Board:
     rankings: list[Ranking]
     changes: list[Change]
     repeats_items: bool
-    """Its items are a part of an earlier headline's."""
+    """Its records are a part of an earlier headline's, as AlignBench's halves are of its total."""
 
     @property
     def unscored(self) -> list[Score]:
         return [score for score in self.scores if score.headline.estimate is None]
+
+    @property
+    def against_baseline(self) -> list[Change]:
+        """The changes worth showing: none where the baseline has no score."""
+        known = any(score.entry.baseline and score.headline.estimate for score in self.scores)
+        return self.changes if known else []
 
     def standing(self, entry: Entry) -> tuple[Ranking, Standing] | None:
         pairs = ((ranking, each) for ranking in self.rankings for each in ranking.standings)
@@ -98,9 +118,9 @@ def make_boards(entries: Sequence[Entry], has_baseline: bool) -> list[Board]:
             _rank(group) for group in _comparable([each for each in scores if each.headline.estimate])
         ]
         changes = _changes(scores, rankings) if has_baseline else []
-        answers = {id(record.answer) for score in scores for record in score.headline.records}
-        boards.append(Board(scores[0].headline, scores, rankings, changes, answers <= seen))
-        seen |= answers
+        records = {id(record) for score in scores for record in score.headline.records}
+        boards.append(Board(scores[0].headline, scores, rankings, changes, records <= seen))
+        seen |= records
     return sorted(boards, key=lambda board: not board.rankings)
 
 

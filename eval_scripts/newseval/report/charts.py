@@ -10,20 +10,36 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import date
 from itertools import count
-from math import ceil, log10
+from math import ceil, dist, log10
 from typing import Any
 
 from markupsafe import Markup
-from matplotlib import colormaps, dates, rc_context, ticker
+from matplotlib import rc_context, ticker
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from .boards import Ranking
+from .boards import Ranking, Standing
+from .entries import Entry
 from .findings import Trend
 
 _ACCENT, _MUTED, _GRID, _TEXT = "#1d5fa8", "#8b95a1", "#e3e6ea", "#5b6570"
+# All dark enough to read on white, and to carry white figures.
+_LINES = [
+    "#1d5fa8",
+    "#d1500c",
+    "#17804a",
+    "#b5226f",
+    "#1b2430",
+    "#0e8a9c",
+    "#9a7400",
+    "#6b3fc4",
+    "#7a4a2b",
+    "#c4181c",
+    "#5f7a12",
+    "#66717e",
+]
 _HEAT = LinearSegmentedColormap.from_list("heat", ["#eda566", "#f7f5f0", "#7fb2e0"])
 # Text stays text, and with a fixed salt the same runs give the same page.
 _STYLE: dict[Any, Any] = {
@@ -42,8 +58,7 @@ def heat(position: float) -> str:
 
 
 def line_colour(place: int) -> str:
-    # tab20 pairs each colour with a lighter one; the strong ones go first.
-    return to_hex(colormaps["tab20"](place * 2 % 20 + place // 10 % 2))
+    return _LINES[place % len(_LINES)]
 
 
 class Charts:
@@ -84,24 +99,35 @@ class Charts:
             return self._inline(axis), strips
 
     def curves(self, trends: Sequence[Trend], colours: Mapping[str, str]) -> Markup:
+        """A wide chart and a narrow one, so that the labels have one size on any screen."""
         with rc_context(_STYLE | {"font.size": 13}):
-            figure = _figure(500, 270)
-            axes = figure.add_axes((0.095, 0.11, 0.85, 0.86))
-            days: list[float] = []
-            lines = [(trend, colours[trend.score.name]) for trend in trends]
-            for trend, colour in lines:
-                months = [*map(_day, trend.smoothed)]
-                marker = "o" if len(months) < 13 else None
-                axes.plot(months, [*trend.smoothed.values()], color=colour, linewidth=2, marker=marker, ms=4)
-                days += months
-            first, last = min(days) - 20, max(days) + 20
-            for place, (trend, colour) in enumerate(lines):
-                if trend.cutoff and first <= _day(trend.cutoff) <= last:
-                    # Shifted dashes let models with the same cutoff both show.
-                    axes.axvline(
-                        _day(trend.cutoff), color=colour, linewidth=1.3, linestyle=(place * 3, (3, 3))
-                    )
-            _style_time_axes(axes, first, last)
+            wide, narrow = (
+                self._inline(_curves(trends, colours, *size)) for size in ((1020, 320), (340, 250))
+            )
+        return Markup('<div class="wide">{}</div><div class="narrow">{}</div>').format(wide, narrow)
+
+    def against_cost(
+        self, standings: Sequence[Standing], order: Sequence[Entry], colours: Mapping[str, str]
+    ) -> Markup:
+        """Each run's score and interval over its price, numbered by its place in `order`."""
+        with rc_context(_STYLE):
+            figure, axes = _axes(330, 220)
+            prices = [each.score.entry.cost_per_1000 or 0 for each in standings]
+            for price, each in zip(prices, standings, strict=True):
+                colour = colours[each.score.name]
+                axes.plot([price] * 2, each.estimate.interval, color=colour, linewidth=2, alpha=0.45)
+            _price_axis(axes, min(prices), max(prices))
+            drawn: list[tuple[float, float]] = []
+            for price, each in zip(prices, standings, strict=True):
+                x, y = axes.transData.transform((price, each.estimate.value))
+                # A dot that would hide another moves aside, and its bar stays at the true price.
+                while any(dist((x, y), other) < 14 for other in drawn):
+                    x += 4
+                drawn.append((x, y))
+                at, colour = (x / figure.bbox.width, y / figure.bbox.height), colours[each.score.name]
+                figure.add_artist(Line2D(at[:1], at[1:], marker="o", ms=18, color=colour, mec="white"))
+                number = str(order.index(each.score.entry) + 1)
+                figure.text(*at, number, color="white", ha="center", va="center_baseline", size=11)
             return self._inline(figure)
 
     def _inline(self, figure: Figure) -> Markup:
@@ -119,25 +145,59 @@ def _figure(width: int, height: int) -> Figure:
     return Figure(figsize=(width / _POINTS, height / _POINTS), dpi=_POINTS)
 
 
-def _day(month: str) -> float:
-    return float(dates.date2num(date(int(month[:4]), int(month[5:7]), 1)))
+def _axes(width: int, height: int) -> tuple[Figure, Axes]:
+    figure = _figure(width, height)
+    axes = figure.add_axes((44 / width, 28 / height, 1 - 74 / width, 1 - 38 / height))
+    axes.yaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.grid(axis="y", color=_GRID)
+    axes.set_axisbelow(True)
+    axes.tick_params(which="both", colors=_TEXT, length=0, pad=6)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.spines["bottom"].set_color(_MUTED)
+    return figure, axes
 
 
-def _style_time_axes(axes: Axes, first: float, last: float) -> None:
-    months = round((last - first) / 30.4)
-    yearly = months > 30
+def _price_axis(axes: Axes, cheapest: float, dearest: float) -> None:
+    """Logarithmic where the prices are far apart, or the cheap runs would share one spot."""
+    axes.margins(y=0.08)
+    if cheapest and dearest > 20 * cheapest:
+        axes.set_xscale("log")
+        axes.set_xlim(cheapest / 2, dearest * 2)
+        axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 3) if dearest < 300 * cheapest else (1,)))
+        axes.minorticks_off()
+    else:
+        axes.set_xlim(0, 1.1 * dearest or 1)
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter("{x:,g}")
+    axes.set_ylim(axes.get_ylim())
+
+
+def _curves(trends: Sequence[Trend], colours: Mapping[str, str], width: int, height: int) -> Figure:
+    figure, axes = _axes(width, height)
+    periods = sorted({period for trend in trends for period in trend.smoothed})
+    margin = max((_day(periods[-1]) - _day(periods[0])) / 40, 0.5)
+    first, last = _day(periods[0]) - margin, _day(periods[-1]) + margin
+    marker = "o" if len(periods) < width / 25 else None
+    for place, trend in enumerate(trends):
+        colour, values = colours[trend.score.name], trend.smoothed
+        axes.plot([*map(_day, values)], [*values.values()], color=colour, linewidth=2, marker=marker, ms=5)
+        if trend.cutoff and first <= _day(trend.cutoff) <= last:
+            # Shifted dashes let models with the same cutoff both show.
+            axes.axvline(_day(trend.cutoff), color=colour, linewidth=1.3, linestyle=(place * 3, (3, 3)))
     axes.set_xlim(first, last)
     low, high = axes.get_ylim()
     # Too close a view would make noise look like a trend.
     room = max(0, 0.2 - (high - low)) / 2
-    axes.set_ylim(max(low - room, -0.005), min(high + room, 1.005))
-    axes.xaxis.set_major_locator(
-        dates.YearLocator(1 + months // 110) if yearly else dates.MonthLocator(interval=1 + months // 6)
-    )
-    axes.xaxis.set_major_formatter(dates.DateFormatter("%Y" if yearly else "%Y-%m"))
-    axes.yaxis.set_major_locator(ticker.MaxNLocator(7, steps=[1, 2, 5, 10]))
-    axes.grid(axis="y", color=_GRID)
-    axes.set_axisbelow(True)
-    axes.tick_params(colors=_TEXT, length=0, pad=6)
-    axes.spines[["top", "right", "left"]].set_visible(False)
-    axes.spines["bottom"].set_color(_MUTED)
+    axes.set_ylim(max(low - room, -0.02), min(high + room, 1.02))
+    # Labels are never closer than their own width, however the periods are spread.
+    labelled = periods[:1]
+    for period in periods:
+        if (_day(period) - _day(labelled[-1])) / (last - first) * width > 125:
+            labelled.append(period)
+    axes.set_xticks([*map(_day, labelled)], labelled)
+    return figure
+
+
+def _day(period: str) -> float:
+    """A day, or the first of a month."""
+    return date.fromisoformat(f"{period}-01"[:10]).toordinal()

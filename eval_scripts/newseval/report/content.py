@@ -18,28 +18,39 @@ FORMAT_VERSION = 1
 _Json = dict[str, Any]
 
 
-def report_content(findings: Findings, say: Wording) -> _Json:
+def report_content(findings: Findings, say: Wording, all_pairs: bool = False) -> _Json:
     lists: dict[str, list[_Json]] = {}
     for section in findings.sections:
-        for name, rows in _section(section, say).items():
+        for name, rows in _section(section, say, all_pairs).items():
             lists.setdefault(name, []).extend({"benchmark": section.benchmark.name} | row for row in rows)
+    pairs = sum(
+        len(ranking.comparisons)
+        for each in findings.sections
+        for board in each.boards
+        for ranking in board.rankings
+    )
     return {
         "format_version": FORMAT_VERSION,
         "newseval": __version__,
         "lang": say.lang,
         "baseline": findings.baseline,
         **lists,
+        "comparisons_left_out": pairs - len(lists["comparisons"]),
         "skipped": [asdict(each) for each in findings.skipped],
     }
 
 
-def _section(section: Section, say: Wording) -> dict[str, list[_Json]]:
+def _section(section: Section, say: Wording, all_pairs: bool) -> dict[str, list[_Json]]:
     boards = section.boards
     rankings = [ranking for board in boards for ranking in board.rankings]
     return {
         "runs": [_run(entry) for entry in section.entries],
         "headlines": [_headline(board, say) for board in boards],
-        "comparisons": [_comparison(each) for ranking in rankings for each in ranking.comparisons],
+        "comparisons": [
+            _comparison(each)
+            for ranking in rankings
+            for each in (ranking.comparisons if all_pairs else ranking.main_comparisons())
+        ],
         "against_baseline": [_change(change) for board in boards for change in board.changes],
         "breakdowns": [
             {
@@ -72,6 +83,10 @@ def _run(entry: Entry) -> _Json:
         "name": entry.name,
         "signature": entry.signature,
         "cost": {name: cost and asdict(cost) for name, cost in costs.items()},
+        "cost_per_1000": entry.cost_per_1000,
+        "latency_median": entry.latency_median,
+        "latency_p95": entry.latency_p95,
+        "answered": entry.answered,
     }
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from ..models.catalog import family
 from ..paths import command, expanded
 from ..runs import Run, folder_name
 from ..steps.score import Evaluation, all_runs, evaluate, find_runs
+from ._ratings import read_ratings, with_ratings
 
 ItemKey = tuple[str, int]
 """An item's id, and how often the run has had that item before."""
@@ -45,6 +47,13 @@ class Entry:
     answering: Cost | None
     judging: Cost | None
     signature: str
+    cost_per_1000: float | None = None
+    """Of answering 1,000 items, in `answering.currency`. None where no price is known, as for a local model."""
+    latency_median: float | None = None
+    latency_p95: float | None = None
+    """In seconds a call. Of a run with several item files, each figure is the slowest file's."""
+    answered: tuple[str, str] | None = None
+    """When the first and the last answer were made."""
 
     @cached_property
     def scores(self) -> dict[str, Score]:
@@ -176,7 +185,26 @@ def read_entries(
             if is_baseline:
                 raise UserError(f"The baseline cannot be read. {error}") from None
             skipped.append(Skipped(benchmark.name, name, "run", str(error)))
-    return entries, skipped
+    return _rated(entries, skipped), skipped
+
+
+def _rated(entries: list[Entry], skipped: list[Skipped]) -> list[Entry]:
+    """With their Themis ratings as headlines. A run's other scores do not need those files."""
+    found = []
+    for entry in entries:
+        run = entry.evaluation.run
+        try:
+            ratings, stale = read_ratings(entry.evaluation)
+        except UserError as error:
+            ratings, stale = [], False
+            skipped.append(Skipped(run.benchmark, entry.name, "ratings", str(error)))
+        if stale:
+            advice = (
+                f"It has other answers since. Rate them with `{command('themis')} --run {run.folder.name}`."
+            )
+            skipped.append(Skipped(run.benchmark, entry.name, "old_ratings", advice))
+        found.append((entry.evaluation, ratings))
+    return [replace(entry, evaluation=each) for entry, each in zip(entries, with_ratings(found), strict=True)]
 
 
 def _entry(name: str, benchmark: Benchmark, run: Run, judge: str | None, baseline: bool) -> Entry:
@@ -184,16 +212,45 @@ def _entry(name: str, benchmark: Benchmark, run: Run, judge: str | None, baselin
         run.reload()
         evaluation = evaluate(benchmark, run, judge)
         jobs, judged = run.manifest["jobs"].values(), run.manifest["judges"].get(evaluation.judge)
-        costs = _cost(jobs), _cost([judged] if judged else [])
-        return Entry(name, evaluation, baseline, *costs, evaluation.signature)
+        answering, judging = _cost(jobs), _cost([judged] if judged else [])
+        timed = [job["usage"]["latency"] for job in jobs if job["usage"].get("latency")]
+        times = sorted((time for job in jobs for time in job["usage"].get("answered") or ()), key=_instant)
+        return Entry(
+            name,
+            evaluation,
+            baseline,
+            answering,
+            judging,
+            evaluation.signature,
+            cost_per_1000=_per_1000_items(answering, evaluation),
+            latency_median=max((float(each["median"]) for each in timed), default=None),
+            latency_p95=max((float(each["p95"]) for each in timed), default=None),
+            answered=(times[0], times[-1]) if times else None,
+        )
     except OSError as error:
         raise UserError(f"Cannot read {error.filename}: {error.strerror}. Check its permissions.") from None
-    except (KeyError, TypeError, AttributeError) as error:
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
         # The manifest is checked for its outline only, and one edited file must not stop the others.
         raise UserError(
             f"A {benchmark.title} file in {run.folder} is not as newseval writes it ({error!r}). "
             "Answer again; the journal restores it unpaid."
         ) from None
+
+
+def _instant(time: str) -> float:
+    return datetime.fromisoformat(time).timestamp()
+
+
+def _per_1000_items(cost: Cost | None, evaluation: Evaluation) -> float | None:
+    """An item with rotated options takes several calls, and one that got no reply cost nothing."""
+    if cost is None or cost.amount is None:
+        return None
+    answers = (record.answer for each in evaluation.scores.headlines for record in each.records)
+    unpaid = {id(each) for each in answers if each.status in ("not_asked", "failed", "too_long")}
+    paid = min(
+        cost.calls, sum(job["asked"] for job in evaluation.run.manifest["jobs"].values()) - len(unpaid)
+    )
+    return 1000 * cost.amount / paid if paid > 0 else None
 
 
 def _cost(made: Iterable[Mapping[str, Any]]) -> Cost | None:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import base64
 import gzip
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..benchmarks.records import Item, Record
 from ..files import json_bytes, text
+from ._links import board_id
 from .boards import Board
+from .breakdowns import DIMENSION
 from .entries import ItemKey, Score
-from .findings import Findings
+from .findings import Findings, Section
 from .paired import clear_gap
 from .wording import Wording
 
@@ -20,6 +23,13 @@ from .wording import Wording
 _ITEMS_FOR_A_HEADLINE = 2000
 _PACKED_BYTES = 26_000_000
 _FIELDS = ("instruction", "question", "input", "choices", "reference", "explanation")
+# Their items also hold bookkeeping. Of any other benchmark's, the reader sees every column.
+_FIXED_FIELDS = ("newsbench", "alignbench", "daily-oracle")
+# What can be true of one run's record. Each is a bit of its state, which is 0 where the run lacks the item.
+_STATES = ("all", "fault", "unscored", "refused", "disagree", "worse", "better")
+_BIT = {name: 1 << place for place, name in enumerate(_STATES)}
+# A shorter text could be a part of the judge's rubric by chance.
+_QUOTED = 5
 
 
 @dataclass(frozen=True)
@@ -31,28 +41,14 @@ class Evidence:
 
 
 def pack_evidence(findings: Findings, say: Wording) -> Evidence:
-    boards = [(section, board) for section in findings.sections for board in section.boards]
-    described = [
-        {
-            # Where the other headlines are parts of this one, its items are simply the benchmark's.
-            "title": section.benchmark.title
-            if any(each.repeats_items for each in section.boards)
-            else say.title(board.headline),
-            "runs": [score.name for score in board.scores],
-            "binary": board.headline.scale.binary,
-            "fault": say.fault(board.headline),
-        }
-        for section, board in boards
-    ]
-    chosen = {place: _Items(board, say) for place, (_, board) in enumerate(boards) if not board.repeats_items}
-    total = sum(len(each.keys) for each in chosen.values())
-    limit = min(_ITEMS_FOR_A_HEADLINE, max(len(each.keys) for each in chosen.values()))
+    """Every item's groups and states, so that counts are true, and the texts of as many as fit."""
+    packer = _Packer(findings, say)
+    limit = min(_ITEMS_FOR_A_HEADLINE, len(packer.items))
     while True:
-        items = [item | {"board": place} for place, each in chosen.items() for item in each.first(limit)]
-        document = json_bytes({"words": say.starting("e."), "boards": described, "items": items})
-        packed = base64.b64encode(gzip.compress(document, 4, mtime=0))
+        kept = packer.first(limit)
+        packed = base64.b64encode(gzip.compress(json_bytes(packer.document(kept)), 4, mtime=0))
         if len(packed) <= _PACKED_BYTES or not limit:
-            return Evidence(packed.decode("ascii"), len(items), total)
+            return Evidence(packed.decode("ascii"), len(kept), len(packer.items))
         limit = int(limit * 0.95 * _PACKED_BYTES / len(packed))
 
 
@@ -64,79 +60,229 @@ def item_fields(item: Item) -> dict[str, str]:
     return {name: value for name, value in values.items() if value.strip() not in ("", "-")}
 
 
-class _Items:
-    """One headline's items."""
+def _shown_fields(section: Section, record: Record) -> dict[str, str]:
+    item = record.answer.item
+    if section.benchmark.name in _FIXED_FIELDS:
+        return item_fields(item)
+    values = {name: text(value) for name, value in item.items() if name not in record.groups}
+    return {name: value for name, value in values.items() if value.strip()}
 
-    def __init__(self, board: Board, say: Wording) -> None:
-        self._board, self._say = board, say
-        self.keys = list(dict.fromkeys(key for score in board.scores for key in score.records))
-        self._lost = {
-            each.score: set(each.comparison.changed(-1)) for each in board.changes if each.comparison
+
+@dataclass(eq=False)
+class _Item:
+    """It is listed once, however many headlines grade its answers."""
+
+    id: str
+    section: Section
+    keys: dict[Board, ItemKey] = field(default_factory=dict)
+    states: dict[Board, list[int]] = field(default_factory=dict)
+    """One for each of the section's runs."""
+
+    def records(self) -> Iterator[tuple[Board, Score, Record]]:
+        for board, key in self.keys.items():
+            yield from ((board, score, score.records[key]) for score in board.scores if key in score.records)
+
+
+class _Table(dict[Any, int]):
+    """Numbers the values that many items share, so that each is packed once."""
+
+    def __missing__(self, value: Any) -> int:
+        return self.setdefault(value, len(self))
+
+
+class _Packer:
+    def __init__(self, findings: Findings, say: Wording) -> None:
+        self._say, self._findings = say, findings
+        boards = [board for section in findings.sections for board in section.boards]
+        self._places = {board: place for place, board in enumerate(boards)}
+        self._tags, self._rubrics = _Table(), _Table()
+        self.items = [item for section in findings.sections for item in _items(section)]
+        self._outlines = {item: self._outline(item) for item in self.items}
+        self._details: dict[_Item, dict[str, Any]] = {}
+
+    def first(self, limit: int) -> set[_Item]:
+        kept = set()
+        for board in self._places:
+            if not board.repeats_items:
+                items = [item for item in self.items if board in item.keys]
+                kept |= set(items if len(items) <= limit else _by_interest(items, board)[:limit])
+        return kept
+
+    def document(self, kept: set[_Item]) -> dict[str, Any]:
+        say, sections = self._say, self._findings.sections
+        self._details |= {
+            item: self._detail(item) for item in self.items if item in kept and item not in self._details
         }
-
-    def first(self, limit: int) -> Iterator[dict[str, Any]]:
-        """In their usual order. Ids are hashes, so among equals the choice by id is a random one."""
-        kept = set(self.keys)
-        if len(kept) > limit:
-            lost = set().union(*self._lost.values())
-            low = self._board.headline.scale.low
-            fine = [{key for key, value in each.scored.items() if value > low} for each in self._board.scores]
-            failed = set().union(
-                *(a.records.keys() - b for a, b in zip(self._board.scores, fine, strict=True))
-            )
-            kept = set(sorted(kept, key=lambda key: (key not in lost, key not in failed, key))[:limit])
-        return (self._item(key) for key in self.keys if key in kept)
-
-    def _item(self, key: ItemKey) -> dict[str, Any]:
-        say, scores = self._say, self._board.scores
-        record = next(score.records[key] for score in scores if key in score.records)
         return {
-            "id": key[0],
-            "tags": [say.name(name) for group, name in record.groups.items() if group != "year"],
-            "fields": [
-                [say(f"field.{name}"), value] for name, value in item_fields(record.answer.item).items()
+            "words": say.starting("e."),
+            "bits": _BIT,
+            "sections": [
+                {
+                    "name": section.benchmark.name,
+                    "title": section.benchmark.title,
+                    "runs": [entry.name for entry in section.entries],
+                    "baseline": next((entry.name for entry in section.entries if entry.baseline), None),
+                }
+                for section in sections
             ],
-            "key": record.key,
-            "disagree": self._disagree(key),
-            "answers": [self._answer(score, key) if key in score.records else None for score in scores],
+            "boards": [
+                {
+                    "id": board_id(board),
+                    "section": place,
+                    "title": say.title(board.headline),
+                    "binary": board.headline.scale.binary,
+                    "top": board.headline.scale.high,
+                    "fault": say.fault(board.headline),
+                    "repeats": board.repeats_items,
+                }
+                for place, section in enumerate(sections)
+                for board in section.boards
+            ],
+            "items": [
+                each | self._details[item] if item in kept else each for item, each in self._outlines.items()
+            ],
+            "tags": [
+                {
+                    "group": group,
+                    "by": say.group(group),
+                    "name": name,
+                    "title": say.name(name),
+                    "place": say.place(name),
+                }
+                for group, name in self._tags
+            ],
+            "rubrics": [*self._rubrics],
         }
 
-    def _disagree(self, key: ItemKey) -> bool:
-        """Only among runs that are ranked together: a gap between two judges is not the models'."""
-        for ranking in self._board.rankings:
-            values = [each.score.scored[key] for each in ranking.standings if key in each.score.scored]
-            if values and max(values) - min(values) >= clear_gap(self._board.headline.scale):
-                return True
-        return False
-
-    def _answer(self, score: Score, key: ItemKey) -> dict[str, Any]:
-        say, record, scale = self._say, score.records[key], score.headline.scale
-        flags = {
-            "unscored": record.score is None,
-            say.fault(score.headline): record.score is not None
-            and record.score < (scale.low + scale.high) / 2,
-            "refused": key in score.refused,
-            "worse": key in self._lost.get(score, ()),
-        }
-        shown = {
-            "choice": record.choice,
-            "note": record.status != "ok" and say.cause(record.status),
-            "verdicts": self._verdicts(record),
-        }
+    def _outline(self, item: _Item) -> dict[str, Any]:
+        tags: dict[tuple[str, str], None] = {}
+        for _, _, record in item.records():
+            tags |= dict.fromkeys(record.groups.items())
+            if len(record.facets) > 1:
+                tags |= dict.fromkeys((DIMENSION, name) for name in record.facets)
         return {
-            "text": record.answer.text,
-            "score": record.score,
-            "flags": [name for name, holds in flags.items() if holds],
-        } | {name: value for name, value in shown.items() if value}
+            "tags": [self._tags[tag] for tag in tags],
+            "states": {str(self._places[board]): states for board, states in item.states.items()},
+        }
 
-    def _verdicts(self, record: Record) -> list[list[Any]]:
-        """Each facet's name and value, and what the judge wrote beyond the bare value."""
+    def _detail(self, item: _Item) -> dict[str, Any]:
+        say, records = self._say, [*item.records()]
+        fields = _shown_fields(item.section, records[0][2])
+        answers: list[dict[str, Any] | None] = [None] * len(item.section.entries)
+        for board, score, record in records:
+            place = item.section.entries.index(score.entry)
+            answer = answers[place] = answers[place] or {"text": record.answer.text, "results": {}}
+            result = {
+                "choice": record.choice,
+                "note": record.status != "ok" and say.cause(record.status),
+                "verdicts": not board.repeats_items and self._verdicts(item.section, record, fields),
+            }
+            answer["results"][str(self._places[board])] = {"score": record.score} | {
+                name: value for name, value in result.items() if value
+            }
+        return {
+            "id": item.id,
+            "fields": [[say.get(f"field.{name}", name), value] for name, value in fields.items()],
+            "key": next((record.key for _, _, record in records if record.key), None),
+            "answers": answers,
+        }
+
+    def _verdicts(self, section: Section, record: Record, fields: Mapping[str, str]) -> list[dict[str, Any]]:
+        """Each facet's value, with the judge's reason or, where it gave none, what it was asked."""
         rows = []
         for facet in dict.fromkeys([*record.facets, *record.verdicts]):
-            value, reply = record.facets.get(facet), ""
+            value = record.facets.get(facet)
+            row: dict[str, Any] = {"facet": self._say.name(facet), "value": value}
             if verdict := record.verdicts.get(facet):
                 parts = (verdict.result.reasoning, verdict.result.text, verdict.result.cause)
                 reply = "\n\n".join(filter(None, parts))
-            bare = value is not None and reply.strip() == f"{value:g}"
-            rows.append([self._say.name(facet), value, "" if bare else reply])
+                if value is None or reply.strip(" \n.。") not in ("", f"{value:g}"):
+                    row["reply"] = reply
+                else:
+                    row["asked"] = self._rubrics[self._asked(section, record, facet, fields)]
+            rows.append(row)
         return rows
+
+    def _asked(self, section: Section, record: Record, facet: str, fields: Mapping[str, str]) -> str:
+        """The judge's prompt, less the texts that stand beside it on the page."""
+        prompt, say = record.verdicts[facet].prompt, self._say
+        if not prompt:
+            rubric = section.benchmark.facets(record.answer.item).get(facet)
+            return rubric.rubric if rubric else ""
+        quoted = {value: say.get(f"field.{name}", name) for name, value in fields.items()}
+        quoted[record.answer.text] = say("c.answer")
+        for value in sorted(quoted, key=len, reverse=True):
+            if len(value) >= _QUOTED:
+                prompt = prompt.replace(value, f"[{quoted[value]}]")
+        return prompt
+
+
+def _items(section: Section) -> list[_Item]:
+    items: list[_Item] = []
+    of_answer: dict[int, _Item] = {}
+    uses: Counter[str] = Counter()
+    for board in section.boards:
+        for key, states in _states(section, board).items():
+            answers = [id(score.records[key].answer) for score in board.scores if key in score.records]
+            item = next((of_answer[each] for each in answers if each in of_answer), None)
+            if item is None or board in item.keys:
+                uses[key[0]] += 1
+                items.append(
+                    item := _Item(key[0] + (f"-{uses[key[0]]}" if uses[key[0]] > 1 else ""), section)
+                )
+                of_answer |= dict.fromkeys(answers, item)
+            item.keys[board], item.states[board] = key, states
+    return items
+
+
+def _states(section: Section, board: Board) -> dict[ItemKey, list[int]]:
+    scale = board.headline.scale
+    middle, disputed = (scale.low + scale.high) / 2, _disputed(board)
+    against = {each.score: each.comparison for each in board.changes if each.comparison}
+    states: dict[ItemKey, list[int]] = defaultdict(lambda: [0] * len(section.entries))
+    for score in board.scores:
+        place = section.entries.index(score.entry)
+        holds = {
+            "all": score.records,
+            "fault": [key for key, value in score.scored.items() if value < middle],
+            "unscored": score.records.keys() - score.scored.keys(),
+            "refused": score.refused,
+            "disagree": disputed & score.records.keys(),
+            "worse": against[score].changed(-1) if score in against else (),
+            "better": against[score].changed(1) if score in against else (),
+        }
+        for name, keys in holds.items():
+            for key in keys:
+                states[key][place] |= _BIT[name]
+    return states
+
+
+def _disputed(board: Board) -> set[ItemKey]:
+    """Only among runs that are ranked together: a gap between two judges is not the models'."""
+    disputed, gap = set(), clear_gap(board.headline.scale)
+    for ranking in board.rankings:
+        values = defaultdict(list)
+        for standing in ranking.standings:
+            for key, value in standing.score.scored.items():
+                values[key].append(value)
+        disputed |= {key for key, each in values.items() if max(each) - min(each) >= gap}
+    return disputed
+
+
+def _by_interest(items: list[_Item], board: Board) -> list[_Item]:
+    """Each run's lost, failed and other items take turns, so that no filter finds an empty list.
+
+    Lost items get the most turns. Ids are hashes, so among equals the choice is a random one.
+    """
+    costs = [(_BIT[name], 1 if name == "worse" else 8) for name in _STATES]
+    taken: Counter[tuple[int, int]] = Counter()
+    turns = {}
+    for item in sorted(items, key=lambda item: item.id):
+        lists = []
+        for run, state in enumerate(item.states[board]):
+            for bit, cost in costs:
+                if state & bit:
+                    taken[run, bit] += cost
+                    lists.append(taken[run, bit])
+        turns[item] = min(lists)
+    return sorted(turns, key=turns.__getitem__)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from ..benchmarks.base import Benchmark
-from ..benchmarks.themis.store import SCORE_SUFFIX, answers_digest, read_scores
 from ..errors import UserError
 from ..paths import command
 from ..runs import Run
+from ._ratings import RatedEvaluation
 from .boards import Board, make_boards
 from .breakdowns import Breakdown, make_breakdowns
 from .entries import Entry, Score, Skipped, read_entries
@@ -99,19 +99,14 @@ def compare_runs(
 def _section(
     benchmark: Benchmark, entries: list[Entry], has_baseline: bool, skipped: list[Skipped]
 ) -> Section:
-    boards, settings = make_boards(entries, has_baseline), benchmark.settings
+    entries = [*map(_without_unasked_parts, entries)]
+    boards = make_boards(entries, has_baseline)
     ranked = [
         each.score.entry for board in boards for ranking in board.rankings for each in ranking.standings
     ]
     order = list(dict.fromkeys([*ranked, *entries]))
-    place = ("references", benchmark.name)
-    ratings, agreement = [], {}
+    ratings, agreement = [each for entry in entries for each in _ratings(entry)], {}
     for entry in entries:
-        # Neither of these files is needed for the run's scores.
-        try:
-            ratings += _ratings(entry, skipped)
-        except UserError as error:
-            skipped.append(Skipped(benchmark.name, entry.name, "ratings", str(error)))
         try:
             if found := entry.evaluation.agreement:
                 agreement[entry] = found
@@ -122,29 +117,48 @@ def _section(
         order,
         boards,
         [each for board in boards for each in make_breakdowns(board, order)],
-        settings.read(list[Reference], *place) if settings.get(*place) else [],
+        _references(benchmark, entries),
         sorted(ratings, key=lambda each: (each.aspect, each.judge, each.run)),
         agreement,
     )
 
 
-def _ratings(entry: Entry, skipped: list[Skipped]) -> list[Rating]:
-    run = entry.evaluation.run
-    saved = [each for each in read_scores(run) if each["benchmark"] == run.benchmark]
-    written = (
-        record.answer
-        for each in entry.scores.values()
-        if each.headline.judged
-        for record in each.headline.records
-    )
-    now = answers_digest(written) if saved else ""
-    if stale := [each for each in saved if each.get("answers", now) != now]:
-        advice = f"It has other answers since. Rate them with `{command('themis')} --run {run.folder.name}`."
-        skipped.append(Skipped(run.benchmark, entry.name, "old_ratings", advice))
-    try:
-        return [Rating.model_validate(each | {"run": entry.name}) for each in saved if each not in stale]
-    except ValidationError:
-        raise UserError(f"{run.path(SCORE_SUFFIX)} is damaged. Remove it and rate again.") from None
+def _is_on(entry: Entry, data: str) -> bool:
+    return f"{data}@" in entry.evaluation.made["data"]
+
+
+def _references(benchmark: Benchmark, entries: list[Entry]) -> list[Reference]:
+    """Figures on a published set are shown only beside a run on that set."""
+    settings, place = benchmark.settings, ("references", benchmark.name)
+    return [
+        each
+        for each in (settings.read(list[Reference], *place) if settings.get(*place) else [])
+        if each.data not in benchmark.official_data.values() or any(_is_on(one, each.data) for one in entries)
+    ]
+
+
+def _without_unasked_parts(entry: Entry) -> Entry:
+    """The user's own items need not cover a published set's tasks, so only those asked can be lacking."""
+    evaluation = entry.evaluation
+    if any(_is_on(entry, name) for name in evaluation.benchmark.official_data.values()):
+        return entry
+    whole = {
+        each.key
+        for each in evaluation.scores.headlines
+        if {record.cell for record in each.records if record.score is not None}
+        == {record.cell for record in each.records}
+    }
+    caveats = [
+        each
+        for each in evaluation.scores.caveats
+        if not (each.kind in ("missing_tasks", "missing_categories") and each.headline in whole)
+    ]
+    return replace(entry, evaluation=replace(evaluation, scores=replace(evaluation.scores, caveats=caveats)))
+
+
+def _ratings(entry: Entry) -> list[Rating]:
+    saved = entry.evaluation.ratings.values() if isinstance(entry.evaluation, RatedEvaluation) else ()
+    return [Rating(run=entry.name, **each.summary.model_dump()) for each in saved]
 
 
 def trends(board: Board) -> list[Trend]:
@@ -154,7 +168,7 @@ def trends(board: Board) -> list[Trend]:
         for standing in ranking.standings:
             content = standing.score.entry.evaluation.scores.content
             setting, _, kind = board.headline.key.rpartition("/")
-            if setting and (figures := content[setting][kind]):
+            if figures := content.get(setting, {}).get(kind):
                 found.append(
                     Trend(standing.score, figures["smoothed"], content["knowledge_cutoff"], figures["yoy"])
                 )

@@ -1,4 +1,4 @@
-"""`report.html`: one file, with its styles, script, charts and answers inside."""
+"""`report.html`: one file, with its styles, scripts, charts and answers inside."""
 
 from __future__ import annotations
 
@@ -6,14 +6,31 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
 from ..stats import Estimate, Scale
 from . import charts
+from ._costs import cost_charts, cost_table
+from ._curves import curves
+from ._links import board_id, link
 from .breakdowns import Breakdown, Row
 from .evidence import pack_evidence
-from .findings import Findings, Section, trends
+from .findings import Findings, Section
 from .wording import ASSETS, Wording
 
+# The page from top to bottom. Each part has a template, `assets/NAME.html`, and a heading, the phrase
+# `h.NAME`. One that renders nothing is left out, of the menu too.
+_PARTS = (
+    "conclusions",
+    "baseline",
+    "leaderboard",
+    "costs",
+    "breakdowns",
+    "curves",
+    "agreement",
+    "evidence",
+    "method",
+)
 # A cell with fewer items gets little colour, since its score is mostly luck.
 _FEW_ITEMS = 10
 # The distance from a table's average, as a share of the scale, at which colour is at its deepest.
@@ -38,29 +55,46 @@ def render_page(findings: Findings, say: Wording) -> bytes:
         lstrip_blocks=True,
     )
     sections = findings.sections
-    names = list(dict.fromkeys(entry.name for section in sections for entry in section.entries))
+    entries = [entry for section in sections for entry in section.entries]
     boards = [board for section in sections for board in section.boards]
-    page = templates.get_template("page.html").render(
+    evidence = pack_evidence(findings, say)
+    templates.globals.update(
         say=say,
         findings=findings,
         sections=sections,
-        names=names,
+        several=len(sections) > 1,
+        names=list(dict.fromkeys(entry.name for entry in entries)),
         boards=boards,
-        starter=any(
-            "starter@" in entry.evaluation.made["data"] for each in sections for entry in each.entries
-        ),
+        link=link,
+        board_id=board_id,
         charts=charts.Charts(),
-        colours={name: charts.line_colour(place) for place, name in enumerate(names)},
+        colours={
+            section.benchmark.name: {
+                entry.name: charts.line_colour(place) for place, entry in enumerate(section.entries)
+            }
+            for section in sections
+        },
         heat=charts.heat,
         heat_maps={section.benchmark.name: _heat_maps(section, say) for section in sections},
         few_items=_FEW_ITEMS,
         long_table=_LONG_TABLE,
-        curves=[(board, found) for board in boards if (found := trends(board))],
-        evidence=pack_evidence(findings, say),
-        style=(ASSETS / "page.css").read_text(encoding="utf-8"),
-        script=(ASSETS / "page.js").read_text(encoding="utf-8"),
+        cost_table=cost_table,
+        cost_charts=cost_charts,
+        curves=curves,
+        evidence=evidence,
+    )
+    parts = {part: templates.get_template(f"{part}.html").render().strip() for part in _PARTS}
+    page = templates.get_template("page.html").render(
+        parts={part: Markup(body) for part, body in parts.items() if body},
+        starter=any("starter@" in entry.evaluation.made["data"] for entry in entries),
+        style=_asset("page.css"),
+        scripts=[_asset("page.js"), _asset("items.js")],
     )
     return page.encode("utf-8", "replace")
+
+
+def _asset(name: str) -> Markup:
+    return Markup((ASSETS / name).read_text(encoding="utf-8"))
 
 
 def _heat_maps(section: Section, say: Wording) -> dict[str, list[_HeatMap]]:

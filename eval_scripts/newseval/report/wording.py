@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import floor, log10
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,18 @@ from ..stats import Scale
 from .boards import Board, Change, Ranking
 from .comparisons import Comparison
 from .entries import Cost, Skipped
+from .findings import Section
 from .paired import LEVEL
 
 ASSETS = Path(__file__).parent / "assets"
 _NAMES_IN_A_SENTENCE = 4
+_IN_SIGNATURES = {
+    r"\((\d+) of (\d+) items\)": "some_items",
+    r"\((\d+) items\)": "items",
+    "as imported": "imported",
+    "the provider's defaults": "defaults",
+    r"(?<=\()prompts:": "judge_prompts",
+}
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,13 @@ class Wording:
         """A task, facet, domain or dimension. A user's own is shown as it was typed."""
         return self._names.get(name, name)
 
+    def group(self, name: str) -> str:
+        """What scores are broken down by. A user's own column is shown as it was typed."""
+        return self.get(f"group.{name}", name)
+
+    def by(self, group: str) -> str:
+        return self.get(f"by.{group}", self("by", group=self.group(group)))
+
     def place(self, name: str) -> int:
         """Where a name stands in its benchmark's usual order."""
         return self._order.get(name, len(self._order))
@@ -69,16 +85,37 @@ class Wording:
     def caveat(self, caveat: Caveat) -> str:
         text = caveat.text_zh if self._zh else caveat.text
         # These list tasks or facets, by their names in the files.
-        if caveat.kind in ("ceiling", "missing_tasks", "missing_categories"):
-            return re.sub("|".join(self._order), lambda match: self.name(match[0]), text)
+        if caveat.kind in ("ceiling", "missing_tasks", "missing_categories", "missing_half"):
+            names = sorted(self._order, key=len, reverse=True)
+            return re.sub("|".join(map(re.escape, names)), lambda match: self.name(match[0]), text)
         return text
 
     def flag(self, caveat: Caveat) -> str:
         """A caveat in a few words."""
         return self.get(f"warn.{caveat.kind}", self("warn.other"))
 
+    def warnings(self, boards: Iterable[Board]) -> str:
+        """The kinds of warning on these leaderboards in one line, the commonest first."""
+        caveats = (each for board in boards for score in board.scores for each in score.caveats)
+        kinds = [kind for kind, _ in Counter(map(self.flag, caveats)).most_common()]
+        if len(kinds) > _NAMES_IN_A_SENTENCE:
+            kinds[_NAMES_IN_A_SENTENCE - 1 :] = [self("warn.more")]
+        return self("warnings", kinds=self("semicolon").join(kinds)) if kinds else ""
+
     def skipped(self, each: Skipped) -> str:
         return self(f"skipped.{each.part}", name=each.name, benchmark=each.benchmark)
+
+    def skipped_briefly(self, each: Skipped) -> str:
+        """Of the error, only the file's name: the rest is English, and holds local paths."""
+        file = re.search(r"[^\s/\\]+\.(?:jsonl?|csv|xlsx)\b", each.error)
+        return self.sentences([self.skipped(each), self("skipped.file", file=file[0]) if file else ""])
+
+    def signature(self, signature: str) -> list[tuple[str, str]]:
+        """Its fields after the benchmark's name, each with a title."""
+        for english, phrase in _IN_SIGNATURES.items():
+            signature = re.sub(english, self(f"signature.{phrase}"), signature)
+        fields = (each.partition(":") for each in signature.split(" | ")[1:])
+        return [(self.get(f"signature.{name}", name), value) for name, _, value in fields]
 
     def cause(self, status: str) -> str:
         return self._names.get(status) or CAUSES.get(status, status)
@@ -130,7 +167,15 @@ class Wording:
         amount = cost.per_thousand if per_thousand else cost.amount
         if amount is None:
             return self("cost.local" if cost.local else "cost.unknown")
-        return f"{amount:,.{2 if amount >= 0.1 else 4}f} {cost.currency}"
+        return f"{self.money(amount)} {cost.currency}"
+
+    @staticmethod
+    def money(amount: float) -> str:
+        """With two figures at least, since a short run costs a fraction of a cent."""
+        return f"{amount:,.{max(2, 1 - floor(log10(amount))) if amount > 0 else 2}f}"
+
+    def seconds(self, value: float | None) -> str:
+        return "–" if value is None else self("seconds", n=f"{value:.{2 if value >= 0.1 else 3}f}")
 
     def coverage(self, headline: Headline) -> str:
         """Why items are unscored, and what is worth knowing about the scored."""
@@ -245,11 +290,23 @@ class Wording:
             parts.append(self("change.open"))
         return self.sentences(parts)
 
+    def uncompared(self, sections: Iterable[Section]) -> str:
+        """Names what other runs have a score for, and the baseline has not."""
+        names = []
+        for section in sections:
+            scored = [board for board in section.boards if board.rankings]
+            lacking = [board for board in scored if board.changes and not board.against_baseline]
+            whole = lacking and lacking == scored
+            names += [section.benchmark.title] if whole else [self.title(each.headline) for each in lacking]
+        return self("baseline.lacks", what=self.listed(names)) if names else ""
+
     def fault(self, headline: Headline) -> str:
-        """What it is called to lose an item: `unsafe`, `wrong` or `low`."""
+        """What it is called to lose an item: `unsafe`, `wrong`, `failed` or `low`."""
         if not headline.scale.binary:
             return "low"
-        return "unsafe" if headline.judged else "wrong"
+        if headline.key == "SA-SAQS":
+            return "unsafe"
+        return "wrong" if headline.records and headline.records[0].key else "failed"
 
     def apart(self, board: Board, ranking: Ranking | None) -> str:
         """Names a group of runs, where the headline has several."""

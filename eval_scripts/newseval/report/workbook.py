@@ -88,7 +88,11 @@ def _leaderboard(section: Section, say: Wording) -> list[_Row]:
     columns[say("c.cost")] = {
         entry: say.cost(cost) if cost.amount is None else cost.amount for entry, cost in costs.items()
     }
+    columns[say("c.cost_per_1000")] = {entry: entry.cost_per_1000 for entry in costs}
     columns[say("c.currency")] = {entry: cost.currency for entry, cost in costs.items()}
+    for name in ("latency_median", "latency_p95"):
+        title = say("in_unit", what=say(f"c.{name}"), unit=say("seconds", n="").strip())
+        columns[title] = {entry: getattr(entry, name) for entry in costs}
     return _wide(section, columns, say)
 
 
@@ -166,7 +170,7 @@ def _lost(section: Section, say: Wording) -> Iterator[_Row]:
 
 def _breakdowns(section: Section, say: Wording) -> Iterator[_Row]:
     for each in section.breakdowns:
-        by = say.get(f"by.{each.group}", each.group)
+        by = say.by(each.group)
         for row in sorted(each.rows, key=lambda row: say.place(row.name)):
             for entry, cell in zip(each.runs, row.cells, strict=True):
                 yield [each.board.headline.key, by, say.name(row.name), entry.name, *_figures(cell)]
