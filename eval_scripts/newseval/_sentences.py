@@ -8,6 +8,7 @@ from typing import Literal
 import sentencex
 
 Language = Literal["en", "zh"]
+TextLanguage = Literal["en", "zh", "other"]
 Span = tuple[int, int]
 
 # The Han ideographs, for use inside a character class.
@@ -16,6 +17,10 @@ HAN = "\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _HAN_RUN = re.compile(f"[{HAN}]+")
 _LATIN_WORD = re.compile("[A-Za-z]+")
 _CHARACTERS_PER_WORD = 1.5
+_LETTERS = re.compile(r"[^\W\d_]+")
+_KANA = re.compile("[ぁ-ゖァ-ヺ]")
+_CHARACTERS_READ = 2000
+_FEWEST_WORDS = 6
 
 # Wire copy is hard-wrapped, so in English a line break ends a sentence only before an indent or a list item.
 _BREAKS = {"en": re.compile(r"\n(?=\s|[-*•#]|\d{1,2}[.)] )"), "zh": re.compile(r"\n")}
@@ -29,6 +34,22 @@ def language_of(text: str) -> Language:
     if characters and characters > _CHARACTERS_PER_WORD * len(_LATIN_WORD.findall(text)):
         return "zh"
     return "en"
+
+
+def text_language(text: str) -> TextLanguage:
+    """Unlike `language_of`, it knows a text that is in neither language."""
+    import simplemma
+
+    opening = text[:_CHARACTERS_READ]
+    letters = [character for character in opening if character.isalpha()]
+    if language_of(text) == "zh":
+        return "other" if len(_KANA.findall(opening)) > len(letters) / 5 else "zh"
+    if sum(map(str.isascii, letters)) < len(letters) / 2:
+        return "other"
+    # Names say nothing about the language, and are in no dictionary. A table repeats its few abbreviations.
+    words = {word for word in _LETTERS.findall(opening) if word.islower()}
+    known = sum(simplemma.is_known(word, "en") for word in words)
+    return "other" if len(words) >= _FEWEST_WORDS and known < len(words) / 2 else "en"
 
 
 def sentence_spans(text: str, language: Language | None = None) -> list[Span]:

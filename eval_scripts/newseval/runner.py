@@ -64,6 +64,11 @@ class Runner:
         """The first of the name's ids that is not known to be gone."""
         return self._choices[0]
 
+    @property
+    def has_results(self) -> bool:
+        """Whether the journal holds any from this name."""
+        return self._name in self._journal.sources
+
     def saved(self, requests: Sequence[Request]) -> list[Result | None]:
         """What the journal holds for each request. Calls nothing."""
         entries = [self._journal.entries.get(key) for key in self._keys(requests)]

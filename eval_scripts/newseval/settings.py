@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,7 +21,11 @@ T = TypeVar("T")
 # AlignBench keeps these in files of their own, so its users can copy theirs into `config/`.
 _ALIGNBENCH_FILES = ("dimension_definition", "dimension_set", "subcategory_question_mapping", "temperature")
 # A publisher's config also holds URLs and keys, which must never take effect.
-_OFFICIAL_KEYS = ("prompt_template", "safe_system_message", "xinhua_system_message", "alignbench", "themis")
+_OFFICIAL_KEYS = (
+    *("prompt_template", "safe_system_message", "xinhua_system_message"),
+    *("newsbench", "alignbench", "themis", "daily_oracle"),
+)
+_LATER_OFFICIAL_FILES = ("newsbench_score_request.json", "daily_oracle_prompts.json")
 # Sections whose keys the user chooses, or that are checked where they are read.
 _OPEN_SECTIONS = {
     *("models", "prices", "providers", "families", "checkers", "retry", "references"),
@@ -62,6 +68,18 @@ class Settings:
             if layer.origin == "user":
                 _warn_of_unknown(layer, self._data)
             self._data = merge(self._data, layer.data)
+
+    def _before_official(self) -> list[Settings]:
+        """Without the official prompts that the first release could not install, then without any."""
+        official = [layer for layer in self._layers if layer.origin == "official"]
+        later = [layer for layer in official if layer.path.name in _LATER_OFFICIAL_FILES]
+        found = []
+        for left_out in filter(None, [later, official] if later != official else [official]):
+            earlier = copy(self)
+            earlier._layers = [layer for layer in self._layers if layer not in left_out]
+            earlier._data = reduce(merge, (layer.data for layer in earlier._layers), {})
+            found.append(earlier)
+        return found
 
     def get(self, *keys: str) -> Any:
         """The unchecked value under these nested keys, or None."""

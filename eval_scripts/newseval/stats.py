@@ -10,8 +10,6 @@ from typing import TypeVar
 
 Cell = TypeVar("Cell", bound=Hashable)
 
-_Z = NormalDist().inv_cdf(0.975)
-
 
 @dataclass(frozen=True)
 class Scale:
@@ -63,10 +61,11 @@ def estimate(
     scale: Scale,
     weights: Mapping[Cell, float] | None = None,
     clusters: Mapping[Cell, Sequence[Hashable]] | None = None,
+    level: float = 0.05,
 ) -> Estimate | None:
     """The weighted mean of the cells' means, or None where there is no score at all.
 
-    `clusters` names the cluster of each score, such as its article.
+    `clusters` names the cluster of each score, such as its article. The interval misses `level` of the time.
     """
     cells = {cell: scores for cell, scores in cells.items() if scores}
     if not cells:
@@ -77,18 +76,18 @@ def estimate(
     size = 1 / sum(share[cell] ** 2 / len(scores) for cell, scores in cells.items())
     named = [each for cell in cells for each in clusters[cell] if each is not None] if clusters else []
     if len(set(named)) < len(named):
-        low, high = _clustered(units(cells, weights, clusters), value, size, scale)
+        low, high = _clustered(units(cells, weights, clusters), value, size, scale, level)
     elif scale.binary:
-        low, high = _wilson(value, size)
+        low, high = _wilson(value, size, level)
     else:
-        margin = _t_margin(list(cells.values()), size, scale)
+        margin = _t_margin(list(cells.values()), size, scale, level)
         low, high = value - margin, value + margin
     low, high = max(min(low, value), scale.low), min(max(high, value), scale.high)
     return Estimate(value, low, high, sum(map(len, cells.values())))
 
 
 def _clustered(
-    clusters: list[list[tuple[float, float]]], value: float, size: float, scale: Scale
+    clusters: list[list[tuple[float, float]]], value: float, size: float, scale: Scale, level: float
 ) -> tuple[float, float]:
     """From the spread between clusters. `size` is the effective number of items."""
     from scipy.special import stdtrit
@@ -103,29 +102,30 @@ def _clustered(
         # they cluster, so one more cluster that fails as a whole is allowed for.
         within = value * (1 - value) / size
         effect = (between + 1 / fewest**2) / (within + 1 / (fewest * size))
-        return _wilson(value, max(size / max(effect, 1), fewest))
+        return _wilson(value, max(size / max(effect, 1), fewest), level)
     between = max(between, ((scale.high - scale.low) / 4) ** 2 / (fewest * max(fewest - 1, 1)))
-    margin = float(stdtrit(max(fewest - 1, 1), 0.975)) * sqrt(between)
+    margin = float(stdtrit(max(fewest - 1, 1), 1 - level / 2)) * sqrt(between)
     return value - margin, value + margin
 
 
-def _wilson(rate: float, size: float) -> tuple[float, float]:
+def _wilson(rate: float, size: float, level: float) -> tuple[float, float]:
     from scipy.special import gammaincinv
 
-    centre = (rate * size + _Z**2 / 2) / (size + _Z**2)
-    margin = _Z * sqrt(size * rate * (1 - rate) + _Z**2 / 4) / (size + _Z**2)
+    z = NormalDist().inv_cdf(1 - level / 2)
+    centre = (rate * size + z**2 / 2) / (size + z**2)
+    margin = z * sqrt(size * rate * (1 - rate) + z**2 / 4) / (size + z**2)
     low, high = centre - margin, centre + margin
     # With up to three hits (or misses), Wilson's bound on that side is too tight: five items at a
     # true 0.89 are covered 90% of the time. The one-sided Poisson bound mends that.
     hits, misses = round(rate * size, 9), round((1 - rate) * size, 9)
     if 0 < hits <= 3:
-        low = min(low, float(gammaincinv(hits, 0.05)) / size)
+        low = min(low, float(gammaincinv(hits, level)) / size)
     if 0 < misses <= 3:
-        high = max(high, 1 - float(gammaincinv(misses, 0.05)) / size)
+        high = max(high, 1 - float(gammaincinv(misses, level)) / size)
     return low, high
 
 
-def _t_margin(groups: list[Sequence[float]], size: float, scale: Scale) -> float:
+def _t_margin(groups: list[Sequence[float]], size: float, scale: Scale, level: float) -> float:
     from scipy.special import stdtrit
 
     items = sum(map(len, groups))
@@ -141,4 +141,4 @@ def _t_margin(groups: list[Sequence[float]], size: float, scale: Scale) -> float
         squares += sum((score - mean) ** 2 for score in group)
     # Identical scores do not prove that there is no spread: allow for one item a quarter-scale away.
     squares = max(squares, ((scale.high - scale.low) / 4) ** 2)
-    return float(stdtrit(freedom, 0.975)) * sqrt(squares / freedom / size)
+    return float(stdtrit(freedom, 1 - level / 2)) * sqrt(squares / freedom / size)

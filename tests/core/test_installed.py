@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import manual
 from support import REPO, read_json
 
 
@@ -30,6 +31,11 @@ def test_the_installed_command_answers_judges_and_reports_without_torch(room):
     assert room.headline("xinhua_subject") == 2.5
     assert "comparisons" in read_json(room.root / "output/report.json")
     assert (room.root / "output/report.html").stat().st_size > 10_000
+
+    program, commands = manual.lay_out(room)
+    assert "worse" in succeed(room.root / "env/bin/python", "-c", program.replace(".to_pandas()", ""))
+    shown = [succeed(newseval, *words) for words in commands][-1]
+    assert all(each in shown for each in ("headlines · clear", "quiz · right", "first_words"))
 
     local = call(newseval, "infer")
     assert local.returncode == 2

@@ -1,3 +1,4 @@
+import contextlib
 import datetime
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from newseval import notices
 from newseval.errors import UserError
 from newseval.files import label, number, read_json, read_text, text
 from support import SCRIPTS
@@ -57,9 +59,20 @@ def test_a_row_appended_in_another_encoding_is_refused(saved, first, last):
         read_text(saved(f"instruction,input\n{row * 20}".encode(first) + row.encode(last)))
 
 
-@pytest.mark.parametrize("content", [NEWS, "Сегодня порт снова открыт для судов"])
-def test_one_damaged_byte_is_not_read_as_another_encoding(saved, content):
-    whole = f"first\n{content} end\n".encode()
+def test_damaged_text_that_is_valid_in_another_encoding_is_read_with_a_notice(saved, capsys):
+    whole = "first\nСегодня порт снова открыт для судов end\n".encode()
+    read = 0
+    for n in (n for n, byte in enumerate(whole) if byte > 127):
+        notices._said.clear()
+        with contextlib.suppress(UserError):
+            read_text(saved(whole[:n] + b"\xe9" + whole[n + 1 :]))
+            assert "If its text looks wrong" in capsys.readouterr().err
+            read += 1
+    assert read
+
+
+def test_one_damaged_byte_is_not_read_as_another_encoding(saved):
+    whole = f"first\n{NEWS} end\n".encode()
     for n in (n for n, byte in enumerate(whole) if byte > 127):
         for damage in (b"", b"?", b"A", b"\xb0", b"\xe9"):
             damaged = whole[:n] + damage + whole[n + 1 :]

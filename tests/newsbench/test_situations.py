@@ -230,7 +230,7 @@ def test_the_mean_is_over_the_tasks_present_and_says_so(room):
     room.use([question(1, task="标题"), *(question(number, key="B") for number in range(2, 5))])
     room.model = lambda prompt: "A"
     room.answer()
-    assert "over the tasks present" in room.score().stdout
+    assert "over the tasks present" in " ".join(room.score().stdout.split())
     assert room.headline("xinhua_object") == 0.5
 
 

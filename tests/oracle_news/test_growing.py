@@ -47,7 +47,7 @@ def test_an_extended_index_equals_one_built_at_once_to_the_last_bit(rows):
             for more in (rows[third : 2 * third], rows[2 * third :], []):
                 steps.tokenize_news(append(news, *more), grown.parent)
         assert content(grown) == content(steps.tokenize_news(news, Path(folder)))
-        assert sum(content(grown)[0], []) == load_articles(news)
+        assert [row for part in content(grown)[0] for row in part] == load_articles(news)
 
 
 def test_any_other_change_builds_the_index_again(tmp_path, capsys):

@@ -105,7 +105,7 @@ def test_all_benchmarks_with_costs_ratings_and_labels(room, visit):
 
     page = visit(room.root)
     assert "good\t20.00\t" in page.inner_text("#costs")
-    assert "Factual correctness\t8.00\t2.00" in page.inner_text("#breakdowns")
+    assert "Factual correctness 8.00 2.00" in " ".join(page.inner_text("#breakdowns").split())
     assert "2024-09" in page.inner_text("#curves")
     assert page.locator("#curves svg").first.locator("[style*=dasharray]").count() == 1
     assert "good\n4.00" in page.locator(".board", has_text="Clarity (Themis)").first.inner_text()

@@ -28,12 +28,12 @@ def test_markup_and_formulas_stay_text(tmp_path, visit):
     save_run(tmp_path, name, safe=[f"{MARKUP}\n评分：0", *"1" * 11], answer=lambda number: MARKUP)
     report(tmp_path, "--baseline", "old")
     page = visit(tmp_path)
-    assert name in page.inner_text(".claim")
+    assert name in page.inner_text("#conclusions .claim")
     page.click("#baseline .change a")
     page.fill("[name=query]", '<b id="planted">')
     page.click(".item summary")
     assert page.locator(".answer > .fold .text").first.text_content() == MARKUP
-    assert page.locator(".answer footer .text").text_content().startswith(MARKUP)
+    assert page.locator(".answer footer .text").first.text_content().startswith(MARKUP)
     assert page.locator("#planted, img").count() == 0
 
     book = load_workbook(tmp_path / "output/report.xlsx")
@@ -50,7 +50,7 @@ def test_one_run_beside_a_damaged_one(tmp_path, visit, capsys):
     assert "torn_output.json" in capsys.readouterr().err
     page = visit(tmp_path)
     assert "torn_output.json" in page.inner_text(".notice")
-    assert page.locator(".claim").all_inner_texts() == [
+    assert page.locator("#conclusions .claim").all_inner_texts() == [
         "only scores 0.500 out of 1.",
         "only scores 0.750 out of 1.",
     ]

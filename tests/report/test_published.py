@@ -53,14 +53,14 @@ def test_filtering_and_opening_an_item(published, shared, visit, width):
     page.click("#more")
     assert page.locator(".item").count() == 40
 
-    page.locator("#baseline a[data-run]").nth(1).click()
+    page.locator("#baseline a[href*=SA-SAQS][href*=worse]").click()
     assert page.is_checked("[value=worse]")
     assert int(page.locator("[data-flag=worse] span").inner_text()) == len(change["lost"])
     page.fill("[name=query]", change["lost"][0])
     page.click(".item summary")
     ours, theirs = page.locator(".answer").nth(0), page.locator(".answer").nth(1)
     assert ours.locator(".name").inner_text() == "ernie"
-    assert ours.locator("> .text").text_content() in [each["output"] for each in answers]
+    assert ours.locator("> .fold .text").text_content() in [each["output"] for each in answers]
     assert (ours.locator(".verdict.bad").count(), theirs.locator(".verdict.good").count()) == (1, 1)
     assert (ours.bounding_box()["y"] == theirs.bounding_box()["y"]) == (width > 1000)
     assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -13,6 +13,7 @@ BENCHMARKS = {
     "newsbench": "newsbench.benchmark:NewsBench",
     "alignbench": "alignbench:AlignBench",
     "daily-oracle": "daily_oracle.benchmark:DailyOracle",
+    "newsroom": "newsroom._benchmark:Newsroom",
 }
 
 

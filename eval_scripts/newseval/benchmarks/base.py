@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from ..errors import UserError
-from ..models.base import Model, Request, Sampling
+from ..models.base import Model, ModelSpec, Request, Sampling
 from ..notices import notice_once
 from ..paths import command
 from ..runs import Run
@@ -42,6 +42,9 @@ class Options:
     knowledge_cutoff: str | None = None
     """The model's, as YYYY-MM."""
     date_order: Literal["dmy", "mdy"] | None = None
+    tasks: Sequence[str] | None = None
+    articles: int | None = None
+    style: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,9 @@ class Benchmark(ABC):
     """Whether an unreadable verdict is asked for once more."""
     remembered: ClassVar[tuple[str, ...]] = ()
     """Options that describe the model. A run keeps them, and they hold until they are given anew."""
+    _confidential: ClassVar[bool] = False
+    """Its items may be unpublished, so a command names the hosts that get them."""
+    _has_official_prompts: ClassVar[bool] = False
 
     def __init__(self, settings: Settings, options: Options) -> None:
         self.settings, self.options = settings, options
@@ -121,6 +127,18 @@ class Benchmark(ABC):
     @abstractmethod
     def prompts(self, local: bool) -> str:
         """Names the answering prompts in the signature."""
+
+    def _for_answering(self, spec: ModelSpec, run: Run) -> tuple[Benchmark, ModelSpec]:
+        """This benchmark as that run answers it, and the model, which may be one of the benchmark's own."""
+        return self, spec
+
+    def _with_earlier_prompts(self) -> list[Benchmark]:
+        """This benchmark as it was before each official set of prompts was installed, the latest first."""
+        earlier = self.settings._before_official() if self._has_official_prompts else []
+        return [self._under(settings) for settings in earlier]
+
+    def _under(self, settings: Settings) -> Benchmark:
+        return type(self)(settings, self.options)
 
     def answered_items(self, path: Path) -> list[Item]:
         """An item for each row of a table of answers, with the row's `output` and `model`."""
@@ -210,6 +228,10 @@ class Benchmark(ABC):
     def shown(self, item: Item) -> dict[str, str] | None:
         """The item's texts for a reader, by their titles. None leaves the choice to the report."""
         return None
+
+    def _source_text(self, item: Item) -> str:
+        """The text that a flag in an answer is held against, if there is one."""
+        return ""
 
     # Helpers
 

@@ -27,16 +27,22 @@ CAUSES = {
     "truncated": "cut off by the token cap",
     "truncated_empty": "cut off before any answer",
     "empty": "empty answer",
+    "refused": "refused the task",
+    "pleaded": "pleads with the judge",
     "no_choice": "names no choice",
     "not_judged": "not judged yet",
     "judge_failed": "judge's request failed",
     "judge_too_long": "too long for the judge",
     "judge_filtered": "blocked by the judge's provider",
     "unreadable": "verdict unreadable",
+    "claims_not_found": "the judge quotes nothing that is in the answer",
+    "judge_language": "in a language that the judge does not handle",
     "no_score": "the check gave no score",
     "check_failed": "the check raised an error",
     "not_scored": "answered since it was last scored",
 }
+_NEEDS_NO_VERDICT = ("empty", "refused", "pleaded")
+_UNREACHED = ("not_judged", "judge_failed", "judge_language")
 
 
 def digest(*parts: str) -> str:
@@ -136,12 +142,16 @@ class Headline:
     judged: bool = False
     screening: bool = False
     """Graded by a classifier that is good for finding suspects, and not for choosing a model."""
+    note: tuple[str, str] | None = None
+    """What it cannot see, in English and in Chinese. It is shown beside the scores."""
 
     @cached_property
     def estimate(self) -> Estimate | None:
         return self.over(lambda record: record.score)
 
-    def over(self, value: Callable[[Record], float | None], scale: Scale | None = None) -> Estimate | None:
+    def over(
+        self, value: Callable[[Record], float | None], scale: Scale | None = None, level: float = 0.05
+    ) -> Estimate | None:
         """The same weighted mean of another value for each record, leaving out those with None."""
         cells: dict[Cell, list[float]] = defaultdict(list)
         clusters: dict[Cell, list[str | None]] = defaultdict(list)
@@ -149,7 +159,7 @@ class Headline:
             if (score := value(record)) is not None:
                 cells[record.cell].append(score)
                 clusters[record.cell].append(record.cluster)
-        return estimate(cells, scale or self.scale, self.weights, clusters)
+        return estimate(cells, scale or self.scale, self.weights, clusters, level)
 
     def within(self, group: str, name: str) -> Estimate | None:
         return self.over(lambda record: record.score if record.groups.get(group) == name else None)
@@ -229,13 +239,13 @@ def withheld_until_judged(records: list[Record]) -> list[Record]:
 
     Otherwise they would swamp a part that is judged in part, or not yet at all.
     """
-    written = [record for record in records if record.answer.has_text]
+    written = [each for each in records if each.answer.has_text and each.status not in _NEEDS_NO_VERDICT]
     if not written:
         return records
-    reached = sum(record.status not in ("not_judged", "judge_failed") for record in written) / len(written)
+    reached = sum(record.status not in _UNREACHED for record in written) / len(written)
     share = reached if any(record.score is not None for record in written) else 0
     empty = sorted(
-        (record for record in records if record.status == "empty"), key=lambda each: each.answer.id
+        (record for record in records if record.status in _NEEDS_NO_VERDICT), key=lambda each: each.answer.id
     )
     withheld = {id(record) for record in empty[round(share * len(empty)) :]}
     return [

@@ -15,6 +15,13 @@ from ..runs import Run, _checked_name
 from ..settings import Settings
 from ..spend import Budget
 
+_TITLES = {"daily-oracle": "Daily Oracle", "newsroom": "the newsroom benchmark"}
+_BENCHMARK_FLAGS = {
+    **dict.fromkeys(("eval_setting", "cutoff_date", "knowledge_cutoff"), ("daily-oracle",)),
+    **dict.fromkeys(("start_date", "end_date"), ("daily-oracle", "newsroom")),
+    **dict.fromkeys(("tasks", "articles", "style"), ("newsroom",)),
+}
+
 
 def _given(args: Namespace, kind: Any) -> dict[str, Any]:
     """The flags that are named like the dataclass's fields."""
@@ -24,9 +31,12 @@ def _given(args: Namespace, kind: Any) -> dict[str, Any]:
 
 def options(args: Namespace) -> Options:
     # Ignoring one of these would have a forgotten --benchmark pay for the whole of NewsBench.
-    for name in ("eval_setting", "start_date", "end_date", "cutoff_date", "knowledge_cutoff"):
-        if getattr(args, name, None) and "daily-oracle" not in getattr(args, "benchmark", "daily-oracle"):
-            raise UserError(f"--{name} is for Daily Oracle. Add --benchmark daily-oracle, or drop it.")
+    chosen = getattr(args, "benchmark", "daily-oracle")
+    chosen = [chosen] if isinstance(chosen, str) else chosen
+    for name, owners in _BENCHMARK_FLAGS.items():
+        if getattr(args, name, None) and not set(owners) & set(chosen):
+            titles, flag = " and ".join(_TITLES[each] for each in owners), " or ".join(owners)
+            raise UserError(f"--{name} is for {titles}. Add --benchmark {flag}, or drop it.")
     return Options(**_given(args, Options), sampling=Sampling(**_given(args, Sampling)))
 
 

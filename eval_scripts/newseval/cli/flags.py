@@ -23,6 +23,10 @@ def add_benchmark(parser: ArgumentParser, several: bool = False) -> None:
     )
     add_limit(parser)
     add_oracle(parser)
+    add = parser.add_argument_group("newsroom").add_argument
+    add("--tasks", nargs="+", action="extend", metavar="TASK", help="default: headline summary rewrite")
+    add("--articles", type=positive, metavar="N", help="how many of a large archive to take; default: 200")
+    add("--style", type=path, metavar="FILE", help="a table of house style; the run remembers it")
 
 
 def _benchmark(name: str) -> str:
@@ -52,7 +56,13 @@ def add_oracle(parser: ArgumentParser, chain: bool = False) -> None:
         nargs="+" if chain else None,
         help=f"what the model sees beside the question; default: {'all three' if chain else 'closed-book'}",
     )
-    add("--start_date", type=day, required=chain, metavar="YYYY-MM-DD", help="the first day of questions")
+    add(
+        "--start_date",
+        type=day,
+        required=chain,
+        metavar="YYYY-MM-DD",
+        help="the first day of questions, or of the newsroom's articles",
+    )
     add("--end_date", type=day, required=chain, metavar="YYYY-MM-DD", help="the last day, included")
     add(
         "--cutoff_date", type=day, metavar="YYYY-MM-DD", help="open-book: no article from this day on is seen"

@@ -16,7 +16,8 @@ from ..paths import expanded
 
 Number = TypeVar("Number", int, float)
 _KEY_AFTER_FLAG = re.compile(
-    r"(?i)((?<!\S)--?\w*(?:key|token|secret|password|auth|authorization|headers?)[ =])(?!--)(?:\S+: )?(?:Bearer )?\S+"
+    r"(?i)((?<!\S)--?\w*(?:key|token|secret|password|auth|authorization|headers?)[ =])"
+    r"(?!--)(?:\S+: )?(?:Bearer )?\S+"
 )
 
 

@@ -1,16 +1,21 @@
-"""Compare runs, and write output/report.html, report.json and report.xlsx. It calls no model."""
+"""Compare runs, recommend one, and write output/report.html, .json and .xlsx. It calls no model."""
 
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..errors import UserError
 from ..notices import notice
-from ..paths import command
+from ..paths import command, expanded
+from . import _decision
+from .flags import day
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from ..benchmarks.base import Benchmark
     from ..report.findings import Findings
     from ..runs import Run
@@ -25,6 +30,10 @@ def add_flags(parser: ArgumentParser) -> None:
         help="runs by name, folder or result file; default: all under output/",
     )
     add_report_flags(parser)
+    for name, which in (("--start_date", "first"), ("--end_date", "last")):
+        parser.add_argument(
+            name, type=day, metavar="YYYY-MM-DD", help=f"the {which} day of Daily Oracle's questions"
+        )
     parser.add_argument(
         "--judge", metavar="NAME", help="use this judge's verdicts; default: each run's latest"
     )
@@ -45,20 +54,32 @@ def add_report_flags(parser: ArgumentParser) -> None:
         default="en",
         help="the report's language; default: en",
     )
+    add(
+        "--format",
+        action="append",
+        choices=["markdown", "latex", "junit"],
+        help="also write report.md, report.tex or report.xml; may be repeated",
+    )
+    add("--report_dir", metavar="FOLDER", help="where the report's files go; default: output/")
+    _decision.add_flags(parser)
 
 
 def run(args: Namespace, settings: Settings) -> int:
     from ..report.entries import every_run, named_runs
     from ..steps.judge import judge_label
 
-    benchmarks = _benchmarks(settings, [*args.models, args.baseline])
+    _decision.criteria(args)
+    benchmarks = _benchmarks(args, settings, [*args.models, args.baseline])
     baseline = named_runs(benchmarks, args.baseline) if args.baseline else []
     runs = [each for name in args.models for each in named_runs(benchmarks, name)] or every_run(benchmarks)
     findings = _report(
-        benchmarks, runs, baseline, args.lang, args.judge and judge_label(args.judge, settings)
+        args, benchmarks, runs, baseline, runs, args.judge and judge_label(args.judge, settings)
     )
     # A damaged run that merely lies under output/ must not fail every later report.
-    return 2 if args.models and any(each.part != "old_ratings" for each in findings.skipped) else 0
+    strict = args.models or findings.gated is not None
+    return (
+        2 if strict and any(each.part != "old_ratings" for each in findings.skipped) else _gate_code(findings)
+    )
 
 
 def report_after(args: Namespace, settings: Settings, planned: Sequence[Run]) -> Callable[[], bool]:
@@ -66,51 +87,80 @@ def report_after(args: Namespace, settings: Settings, planned: Sequence[Run]) ->
 
     The function that it gives reports on those runs and all under output/, and says whether that worked.
     """
+    finish = _exit_code_after(args, settings, planned)
+    return lambda: finish() != 1
+
+
+def _exit_code_after(args: Namespace, settings: Settings, planned: Sequence[Run]) -> Callable[[], int]:
     from ..report.entries import every_run, future_baseline
 
     targets = [args.baseline, *(str(each.folder) for each in planned)]
     baseline = (
-        future_baseline(_benchmarks(settings, targets), args.baseline, planned) if args.baseline else []
+        future_baseline(_benchmarks(args, settings, targets), args.baseline, planned) if args.baseline else []
     )
+    _folder(args, settings)
 
-    def finish() -> bool:
+    def finish() -> int:
         try:
-            benchmarks = _benchmarks(settings, targets)
-            _report(benchmarks, [*every_run(benchmarks), *planned], baseline, args.lang)
+            benchmarks = _benchmarks(args, settings, targets)
+            return _gate_code(
+                _report(args, benchmarks, [*every_run(benchmarks), *planned], baseline, planned)
+            )
         except UserError as error:
             notice(f"Error: {error}\nThe scores are saved. `{command('report')}` makes the report from them.")
-            return False
-        return True
+            return 1
 
     return finish
 
 
-def _benchmarks(settings: Settings, targets: Sequence[str | None]) -> list[Benchmark]:
-    """With no options, so that each run is scored whole."""
+def _folder(args: Namespace, settings: Settings) -> Path:
+    folder = expanded(args.report_dir) if vars(args).get("report_dir") else settings.output
+    if file := next((each for each in (folder, *folder.parents) if each.is_file()), None):
+        raise UserError(f"--report_dir: {file} is a file. Name a folder.")
+    return folder
+
+
+def _gate_code(findings: Findings) -> int:
+    from ..report._decision.gate import EXIT_CODES
+    from ..report._decision.gate_report import gate
+    from ..report.wording import Wording
+
+    judged = gate(findings, Wording("en"))
+    return EXIT_CODES[judged.outcome] if judged else 0
+
+
+def _benchmarks(args: Namespace, settings: Settings, targets: Sequence[str | None]) -> list[Benchmark]:
+    """With no option but the dates, so that each run is otherwise scored whole."""
     from ..benchmarks.base import Options
     from ..benchmarks.task._opening import stored_benchmarks
 
-    return stored_benchmarks(settings, Options(), targets)
+    dates = Options(start_date=vars(args).get("start_date"), end_date=vars(args).get("end_date"))
+    return stored_benchmarks(settings, dates, targets)
 
 
 def _report(
+    args: Namespace,
     benchmarks: Sequence[Benchmark],
     runs: Sequence[Run],
     baseline: Sequence[Run],
-    lang: str,
+    gated: Sequence[Run],
     judge: str | None = None,
 ) -> Findings:
     """Print the report and write its files."""
     from ..report.findings import compare_runs
     from ..report.wording import Wording
     from ..report.write import write_report
-    from .report_tables import show_findings
+    from .report_tables import _show_decision, show_findings
 
-    findings, say = compare_runs(benchmarks, runs, baseline, judge), Wording(lang)
+    criteria, say, given = _decision.criteria(args), Wording(args.lang), vars(args)
+    findings = compare_runs(benchmarks, runs, baseline, judge)
+    criteria.check(board.headline for section in findings.sections for board in section.boards)
+    findings = replace(findings, criteria=criteria, gated=gated if given.get("gate") else None)
     for each in findings.skipped:
         notice(f"Warning: {say.skipped(each)} {each.error}")
     # The files come first, since printing ends the command when it is piped into `head`.
-    paths = write_report(findings, benchmarks[0].settings.output, say)
+    paths = write_report(findings, _folder(args, benchmarks[0].settings), say, given.get("format") or ())
     show_findings(findings, say)
     print("", *(say("written", path=path) for path in paths), sep="\n")
+    _show_decision(findings, say)
     return findings

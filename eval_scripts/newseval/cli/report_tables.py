@@ -5,6 +5,8 @@ from __future__ import annotations
 import textwrap
 
 from ..report._costs import cost_table
+from ..report._decision.gate_report import gate
+from ..report._decision.recommendation import recommendations
 from ..report.boards import Board, Change, Ranking
 from ..report.findings import Findings
 from ..report.wording import Wording
@@ -28,6 +30,18 @@ def show_findings(findings: Findings, say: Wording) -> None:
         print(f"\n{_wrapped(uncompared, '')}")
 
 
+def _show_decision(findings: Findings, say: Wording) -> None:
+    for each in recommendations(findings, say):
+        print(f"\n{each.section.benchmark.title} · {say('h.recommendation')}")
+        print(*(_wrapped(paragraph, "  ") for paragraph in (each.claim, *each.because)), sep="\n")
+        for dropped in each.dropped:
+            print(_wrapped(f"{dropped.entry.name}: {dropped.worded(say)}", "    ").replace("    ", "  - ", 1))
+    if judged := gate(findings, say):
+        lines = [f"{say(f'gate.mark.{each.outcome}')}: {each.text}" for each in judged.checks]
+        print(f"\n{say('h.gate')}", *(_wrapped(each, "  ") for each in [*lines, *judged.answered]), sep="\n")
+        print(judged.claim(say))
+
+
 def _board(board: Board, say: Wording, baseline: str | None) -> list[str]:
     lines = [_wrapped(say("groups"), "  ")] if len(board.rankings) > 1 else []
     for each in say.conclusions(board):
@@ -36,6 +50,8 @@ def _board(board: Board, say: Wording, baseline: str | None) -> list[str]:
         lines.append(_wrapped(say.sentences([each.claim, each.detail]), "  "))
         if each.ranking:
             lines += [f"    {line}" for line in _table(each.ranking, say)]
+    if board.rankings and board.headline.note:
+        lines.append(_wrapped(say.note(board.headline), "    "))
     for score in board.unscored if board.rankings else ():
         lines.append(_wrapped(f"{score.name}: {say.coverage(score.headline)}", "    "))
     if board.against_baseline and board.rankings:

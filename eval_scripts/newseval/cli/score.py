@@ -75,6 +75,8 @@ def run(args: Namespace, settings: Settings) -> int:
     judge = judge_label(args.judge, settings) if args.judge else None
     if options.limit and not args.gpt_eval:
         notice("--limit narrows what is judged. Scores always cover all the saved answers.")
+    if benchmark.name == "newsroom" and (options.articles or options.start_date or options.end_date):
+        notice("--articles and the dates choose articles to answer. Scores cover all the saved answers.")
     judges = args.gpt_eval and benchmark.judged and (judge or "").lower() != NO_JUDGE
     judging = _judging(args, benchmark, runs, table) if judges else {}
     if args.dry_run:

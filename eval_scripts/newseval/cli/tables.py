@@ -38,7 +38,7 @@ def show_scores(evaluation: Evaluation, path: Path) -> None:
     for headline, line in zip(scores.headlines, lines[2:], strict=True):
         print(line)
         warnings = [f"! {caveat.text}" for caveat in scores.caveats if caveat.headline == headline.key]
-        for remark in [*remarks(coverage(headline.records)), *warnings]:
+        for remark in [*remarks(coverage(headline.records)), *warnings, *(headline.note or ())[:1]]:
             print(textwrap.fill(remark, _WIDTH, initial_indent="    ", subsequent_indent="      "))
     for table in scores.tables:
         if table.rows:

@@ -28,7 +28,7 @@ class Limits(NamedTuple):
 HELD = Limits(size=200 * MB, whole=200 * MB, rows=500_000, cells=10_000_000)
 STREAMED = Limits(size=20_000 * MB, whole=500 * MB, rows=5_000_000, cells=500_000_000)
 # What newseval wrote, it must be able to open.
-OWN = Limits(*[float("inf")] * 4, characters=2**31 - 2)
+OWN = Limits(size=2**63, whole=2**63, rows=2**63, cells=2**63, characters=2**31 - 2)
 
 
 def check_size(path: Path | str, size: int, limit: float, kind: str, remedy: str) -> None:

@@ -55,7 +55,7 @@ def cost_table(section: Section, say: Wording) -> CostTable | None:
         columns[say("c.latency_p95")] = [say.seconds(each.latency_p95) for each in entries]
     for title, costs in (("c.cost", answering), ("c.judging", judging)):
         if any(cost and cost.amount is not None for cost in costs):
-            add(say(title), costs, [cost and cost.amount for cost in costs])
+            add(say(title), costs, [cost.amount if cost else None for cost in costs])
     if not columns:
         return None
     return CostTable(

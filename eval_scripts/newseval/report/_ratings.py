@@ -117,7 +117,7 @@ def _record(answer: Answer, graded: Record | None, row: _Rated | None, summary: 
     if graded:
         record = replace(record, groups=graded.groups, cluster=graded.cluster)
     if row is None or not row.outputs:
-        return replace(record, score=row and row.rating)
+        return replace(record, score=row.rating if row else None)
     cause = _STATUS.get(row.outputs[0].cause.partition(": ")[0], "unreadable")
     analysis = "\n\n".join(each.analysis for each in row.outputs if each.analysis)
     return replace(

@@ -155,9 +155,10 @@ def _rank(scores: list[Score]) -> Ranking:
     comparisons = compare_all(scores)
     decided = [each.seen_from(each.winner) for each in comparisons if each.winner]
     wins, losses = Counter(each.a for each in decided), Counter(each.b for each in decided)
-    usual = {
-        name: Counter(each.setup[name] for each in scores).most_common(1)[0][0] for name in scores[0].setup
-    }
+    # The commonest value of each part of the set-up comes last, and so stays.
+    usual = dict(
+        part for part, _ in reversed(Counter(p for each in scores for p in each.setup.items()).most_common())
+    )
     standings = [
         Standing(
             score,

@@ -57,7 +57,7 @@ class Comparison:
 
     @property
     def differs(self) -> list[str]:
-        return [name for name, value in self.a.setup.items() if value != self.b.setup[name]]
+        return [name for name, value in self.a.setup.items() if value != self.b.setup.get(name, value)]
 
     def seen_from(self, score: Score) -> Comparison:
         """The same comparison, with `score` as `a`."""
@@ -85,7 +85,8 @@ def _compare(a: Score, b: Score) -> Comparison | None:
     gaps = _gaps(a, b)
     # A cell's weight may depend on which cells are present, and the shorter run has those of the pair.
     layout = min(a, b, key=lambda score: len(score.scored))
-    difference = _test(layout, gaps.items())
+    sequential = a.entry.evaluation.sequential or b.entry.evaluation.sequential
+    difference = _test(layout, gaps.items(), sequential)
     if difference is None:
         return None
     scale = a.headline.scale
@@ -100,7 +101,7 @@ def _compare(a: Score, b: Score) -> Comparison | None:
     rest = refuser = None
     if a.headline.judged and scale.binary and any(each.kind == "refusals" for each in a.caveats + b.caveats):
         refused = a.refused | b.refused
-        rest = _test(layout, ((key, gap) for key, gap in gaps.items() if key not in refused))
+        rest = _test(layout, ((key, gap) for key, gap in gaps.items() if key not in refused), sequential)
         surplus = len(a.refused & gaps.keys()) - len(b.refused & gaps.keys())
         refuser = a if surplus > 0 else b if surplus < 0 else None
     return Comparison(a, b, difference, difference.p, len(unscored), bounds, rest, refuser)
@@ -111,10 +112,12 @@ def _gaps(a: Score, b: Score) -> dict[ItemKey, float]:
     return {key: score - theirs[key] for key, score in a.scored.items() if key in theirs}
 
 
-def _test(layout: Score, gaps: Iterable[tuple[ItemKey, float]]) -> Difference | None:
+def _test(
+    layout: Score, gaps: Iterable[tuple[ItemKey, float]], sequential: bool = False
+) -> Difference | None:
     cells, clusters = defaultdict(list), defaultdict(list)
     for key, gap in gaps:
         record = layout.records[key]
         cells[record.cell].append(gap)
         clusters[record.cell].append(record.cluster)
-    return paired_difference(cells, layout.headline.scale, layout.headline.weights, clusters)
+    return paired_difference(cells, layout.headline.scale, layout.headline.weights, clusters, sequential)

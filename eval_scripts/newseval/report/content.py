@@ -8,6 +8,8 @@ from typing import Any
 from .. import __version__
 from ..benchmarks.records import coverage
 from ..stats import Estimate
+from ._decision.gate_report import gate
+from ._decision.recommendation import recommendations
 from .boards import Board, Change, Ranking
 from .comparisons import Comparison
 from .entries import Entry, Score
@@ -29,11 +31,22 @@ def report_content(findings: Findings, say: Wording, all_pairs: bool = False) ->
         for board in each.boards
         for ranking in board.rankings
     )
+    judged = gate(findings, say)
     return {
         "format_version": FORMAT_VERSION,
         "newseval": __version__,
         "lang": say.lang,
         "baseline": findings.baseline,
+        "recommendations": [
+            {
+                "benchmark": each.section.benchmark.name,
+                "run": each.run and each.run.name,
+                "because": say.sentences(each.because),
+                "dropped": {dropped.entry.name: dropped.worded(say) for dropped in each.dropped},
+            }
+            for each in recommendations(findings, say)
+        ],
+        "gate": judged and {"outcome": judged.outcome} | asdict(judged),
         **lists,
         "comparisons_left_out": pairs - len(lists["comparisons"]),
         "skipped": [asdict(each) for each in findings.skipped],
@@ -96,6 +109,7 @@ def _headline(board: Board, say: Wording) -> _Json:
         "metric": headline.key,
         "title": say.title(headline),
         "scale": [headline.scale.low, headline.scale.high],
+        "note": say.note(headline) or None,
         "conclusions": [say.sentences([each.claim, each.detail]) for each in say.conclusions(board)],
         "rankings": [_ranking(ranking, say) for ranking in board.rankings],
         "unscored": [_score(score, say) for score in board.unscored],

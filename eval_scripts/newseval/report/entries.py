@@ -48,12 +48,17 @@ class Entry:
     judging: Cost | None
     signature: str
     cost_per_1000: float | None = None
-    """Of answering 1,000 items, in `answering.currency`. None where no price is known, as for a local model."""
+    """Of answering 1,000 items, in `answering.currency`. None where no price is known."""
     latency_median: float | None = None
     latency_p95: float | None = None
     """In seconds a call. Of a run with several item files, each figure is the slowest file's."""
     answered: tuple[str, str] | None = None
     """When the first and the last answer were made."""
+
+    @property
+    def _reference(self) -> bool:
+        jobs = self.evaluation.run.manifest["jobs"].values()
+        return any(str(job.get("identity")).startswith("reference:") for job in jobs)
 
     @cached_property
     def scores(self) -> dict[str, Score]:
@@ -108,10 +113,15 @@ class Score:
 
     @cached_property
     def setup(self) -> dict[str, str]:
-        """What moves a score besides the model and the judge."""
+        """What moves a score besides the model and the judge, less what plays no part in this one."""
         made, judge = self.entry.evaluation.made, self.entry.evaluation.judge_setup(self.headline)
         names = ("prompts", "decoding")
-        return {name: made[name] for name in names} | {f"judge_{name}": judge.get(name, "") for name in names}
+        found = {"graders": "" if self.headline.judged else made.get("graders", "")}
+        if not self.entry._reference:
+            found |= {name: made[name] for name in names}
+        if self.judge:
+            found |= {f"judge_{name}": judge.get(name, "") for name in names}
+        return found
 
 
 @dataclass(frozen=True)

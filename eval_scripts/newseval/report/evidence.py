@@ -6,12 +6,13 @@ import base64
 import gzip
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..benchmarks.records import Item, Record
 from ..files import json_bytes, text
 from ._links import board_id
+from ._nearest import nearest_passage
 from .boards import Board
 from .breakdowns import DIMENSION
 from .entries import ItemKey, Score
@@ -30,6 +31,7 @@ _STATES = ("all", "fault", "unscored", "refused", "disagree", "worse", "better")
 _BIT = {name: 1 << place for place, name in enumerate(_STATES)}
 # A shorter text could be a part of the judge's rubric by chance.
 _QUOTED = 5
+_OF_FACT = ("number", "date", "quotation", "name", "claim")
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ def _shown_fields(section: Section, record: Record) -> dict[str, str]:
     item = record.answer.item
     if section.benchmark.name in _FIXED_FIELDS:
         return item_fields(item)
+    if section.benchmark._source_text(item):
+        return section.benchmark.shown(item) or {}
     values = {name: text(value) for name, value in item.items() if name not in record.groups}
     return {name: value for name, value in values.items() if value.strip()}
 
@@ -175,6 +179,7 @@ class _Packer:
             result = {
                 "choice": record.choice,
                 "note": record.status != "ok" and say.cause(record.status),
+                "flags": self._flags(item.section, record),
                 "verdicts": not board.repeats_items and self._verdicts(item.section, record, fields),
             }
             answer["results"][str(self._places[board])] = {"score": record.score} | {
@@ -186,6 +191,15 @@ class _Packer:
             "key": next((record.key for _, _, record in records if record.key), None),
             "answers": answers,
         }
+
+    def _flags(self, section: Section, record: Record) -> list[dict[str, Any]]:
+        source, answer = section.benchmark._source_text(record.answer.item), record.answer.text
+        return [
+            asdict(flag)
+            | {"kind": self._say.get(f"kind.{flag.kind}", flag.kind)}
+            | ({"passage": nearest_passage(source, answer, flag)} if source and flag.kind in _OF_FACT else {})
+            for flag in record.flags
+        ]
 
     def _verdicts(self, section: Section, record: Record, fields: Mapping[str, str]) -> list[dict[str, Any]]:
         """Each facet's value, with the judge's reason or, where it gave none, what it was asked."""

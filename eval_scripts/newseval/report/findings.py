@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -12,6 +12,8 @@ from ..benchmarks.base import Benchmark
 from ..errors import UserError
 from ..paths import command
 from ..runs import Run
+from ._decision.criteria import Criteria
+from ._decision.rule import Contest
 from ._ratings import RatedEvaluation
 from .boards import Board, make_boards
 from .breakdowns import Breakdown, make_breakdowns
@@ -66,6 +68,15 @@ class Section:
 class Findings:
     sections: list[Section]
     skipped: list[Skipped]
+    criteria: Criteria = field(default_factory=Criteria)
+    gated: Sequence[Run] | None = None
+    """The runs that `--gate` judges."""
+    _contests: dict[str, Contest] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def _contest(self, section: Section) -> Contest:
+        if (name := section.benchmark.name) not in self._contests:
+            self._contests[name] = Contest(section.entries, section.boards, self.criteria)
+        return self._contests[name]
 
     @property
     def baseline(self) -> str | None:

@@ -12,6 +12,8 @@ from ..stats import Estimate, Scale
 from . import charts
 from ._costs import cost_charts, cost_table
 from ._curves import curves
+from ._decision.gate_report import gate
+from ._decision.recommendation import recommendations, rule
 from ._links import board_id, link
 from .breakdowns import Breakdown, Row
 from .evidence import pack_evidence
@@ -21,6 +23,8 @@ from .wording import ASSETS, Wording
 # The page from top to bottom. Each part has a template, `assets/NAME.html`, and a heading, the phrase
 # `h.NAME`. One that renders nothing is left out, of the menu too.
 _PARTS = (
+    "recommendation",
+    "gate",
     "conclusions",
     "baseline",
     "leaderboard",
@@ -62,6 +66,9 @@ def render_page(findings: Findings, say: Wording) -> bytes:
         say=say,
         findings=findings,
         sections=sections,
+        recommendations=recommendations(findings, say),
+        rule=rule(findings, say),
+        gate=gate(findings, say),
         several=len(sections) > 1,
         names=list(dict.fromkeys(entry.name for entry in entries)),
         boards=boards,

@@ -82,6 +82,10 @@ class Wording:
     def title(self, headline: Headline) -> str:
         return headline.title_zh if self._zh else headline.title
 
+    def note(self, headline: Headline) -> str:
+        """What a reader must know of this headline, whatever the run."""
+        return headline.note[self._zh] if headline.note else ""
+
     def caveat(self, caveat: Caveat) -> str:
         text = caveat.text_zh if self._zh else caveat.text
         # These list tasks or facets, by their names in the files.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..stats import Estimate
+from ._decision.recommendation import Recommendation, recommendations
 from .breakdowns import DIMENSION
 from .entries import Entry
 from .evidence import item_fields
@@ -22,7 +23,13 @@ def report_sheets(findings: Findings, say: Wording) -> dict[str, list[_Row]]:
         rows = [[each.benchmark.title, *row] for each in findings.sections for row in rows_of(each, say)]
         return [[say(f"c.{name}") for name in ["benchmark", *columns.split()]], *rows]
 
-    sheets = {say("h.conclusions"): table("headline group conclusion", _conclusions)}
+    advice = {each.section.benchmark.name: each for each in recommendations(findings, say)}
+    sheets = {
+        say("h.conclusions"): table("headline group conclusion", _conclusions),
+        say("h.recommendation"): table(
+            "run conclusion", lambda each, _: _advice(advice[each.benchmark.name], say)
+        ),
+    }
     for section in findings.sections:
         title = section.benchmark.title
         sheets[title] = _leaderboard(section, say)
@@ -42,6 +49,11 @@ def report_sheets(findings: Findings, say: Wording) -> dict[str, list[_Row]]:
     return {title: [[*map(_rounded, row)] for row in rows] for title, rows in sheets.items() if len(rows) > 1}
 
 
+def _advice(advice: Recommendation, say: Wording) -> Iterator[_Row]:
+    yield [advice.run and advice.run.name, say.sentences([advice.claim, *advice.because])]
+    yield from ([each.entry.name, each.worded(say)] for each in advice.dropped)
+
+
 def _rounded(value: Any) -> Any:
     if not isinstance(value, float):
         return value
@@ -52,7 +64,9 @@ def _rounded(value: Any) -> Any:
 def _by_run(section: Section, group: str) -> dict[str, dict[Entry, float]]:
     columns: dict[str, dict[Entry, float]] = {}
     for breakdown in section.breakdowns:
-        for row in breakdown.rows if breakdown.group == group else ():
+        for row in (
+            breakdown.rows if breakdown.group == group and breakdown.board is section.boards[0] else ()
+        ):
             pairs = zip(breakdown.runs, row.cells, strict=True)
             columns.setdefault(row.name, {}).update({entry: cell.value for entry, cell in pairs if cell})
     return columns

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,20 +19,28 @@ from ..notices import count, notice, notice_once
 from ..runner import Policy, Runner, unfinished
 from ..runs import Run
 from ..spend import Usage
+from ._as_made import as_made
 from .opening import opened
 from .order import limited
-from .provenance import describe
+from .provenance import describe, name_recipient
 
 
 class Answering:
     """Making one checks the items and prompts; nothing is loaded, paid or written before `run`."""
 
     def __init__(self, benchmark: Benchmark, spec: ModelSpec, run: Run, policy: Policy) -> None:
-        self._benchmark, self._spec, self._run, self._policy = benchmark, spec, run, policy
-        self._jobs = benchmark.jobs()
+        self._run, self._policy = run, policy
+        self._benchmark, self._spec = benchmark._for_answering(spec, run)
+        self._jobs = self._benchmark.jobs()
+        self._settled = policy.fresh
         _check_own(run)
         self.paths: list[Path] = []
         """The files that `run` wrote."""
+
+    @cached_property
+    def size(self) -> int:
+        """The number of items that the options ask for."""
+        return len(limited(self._benchmark, [item for job in self._jobs for item in job.items]))
 
     def plan(self, check: bool = False) -> tuple[Usage, list[Answer]]:
         """What is left to pay, and the answers, with stand-ins of a likely length for those to come."""
@@ -42,11 +51,15 @@ class Answering:
             runner.check()
         return usage, [answer for each in asking for answer in each.expected(self._policy.fresh)]
 
-    def run(self) -> bool:
-        """Ask for what is missing and save the answers. False if running again could finish more."""
+    def run(self, so_far: int | None = None) -> bool:
+        """Ask for what is missing and save the answers. False if running again could finish more.
+
+        `so_far` makes it one of several rounds, which asks for that many of the items.
+        """
+        self.paths = []
         with opened(self._run) as journal:
             runner = self._runner(journal)
-            asking = self._asking(runner)
+            asking = self._asking(runner, so_far)
             wanted = [request for each in asking for request in each.wanted]
             known = [
                 self._run.manifest["jobs"][j.name] for j in self._jobs if j.name in self._run.manifest["jobs"]
@@ -58,23 +71,44 @@ class Answering:
                 [runner],
                 lambda: runner.ask(wanted, "Answering"),
                 lambda: runner.saved([request for each in asking for request in each.first_requests]),
-                lambda: self._save(asking, runner),
+                lambda: self._save(asking, runner, so_far is not None),
                 f"Nothing was answered, so the files of {self._run.name} stay as they were."
                 if replaces
                 else None,
                 unchanged=lambda: self._mark(known, interrupted=False),
             )
 
-    def _asking(self, runner: Runner) -> list[_Asking]:
+    def _asking(self, runner: Runner, limit: int | None = None) -> list[_Asking]:
         """One limit holds for all the jobs together."""
+        name_recipient(self._benchmark, runner.model)
+        if not self._settled:
+            self._benchmark, self._settled = self._as_made(runner), True
         owners = [(n, place) for n, job in enumerate(self._jobs) for place in range(len(job.items))]
         within_limit: list[list[int]] = [[] for _ in self._jobs]
-        for each in limited(self._benchmark, [item for job in self._jobs for item in job.items]):
+        for each in limited(self._benchmark, [item for job in self._jobs for item in job.items], limit):
             within_limit[owners[each][0]].append(owners[each][1])
         return [
             _Asking(self._benchmark, job, runner, places)
             for job, places in zip(self._jobs, within_limit, strict=True)
         ]
+
+    def _as_made(self, runner: Runner) -> Benchmark:
+        def finished(benchmark: Benchmark) -> int:
+            asking = (_Asking(benchmark, job, runner, []) for job in self._jobs)
+            results = runner.saved([request for each in asking for request in each.first_requests])
+            return sum(not unfinished(each) for each in results)
+
+        if not runner.has_results:
+            return self._benchmark
+        jobs, local = self._run.manifest["jobs"], runner.model.local
+        recorded = [job["prompts"] for job in jobs.values()]
+        others = any(
+            name not in (job.name for job in self._jobs) and "starter@" not in made["data"]
+            for name, made in jobs.items()
+        )
+        return as_made(
+            self._benchmark, self._run, recorded, lambda each: each.prompts(local), finished, others
+        )
 
     def _runner(self, journal: Journal) -> Runner:
         return Runner(self._spec, self._benchmark.settings, journal, self._policy)
@@ -85,9 +119,13 @@ class Answering:
         if jobs:
             self._run.save_manifest()
 
-    def _save(self, asking: list[_Asking], runner: Runner) -> None:
+    def _save(self, asking: list[_Asking], runner: Runner, in_rounds: bool) -> None:
         benchmark, run = self._benchmark, self._run
         benchmark.remember(run)
+        if in_rounds:
+            run.manifest["until_clear"] = self.size
+        elif self.size >= run.manifest.get("until_clear", 0):
+            run.manifest.pop("until_clear", None)
         for each in asking:
             answers, requests = each.answers()
             prompts = benchmark.prompts(runner.model.local)

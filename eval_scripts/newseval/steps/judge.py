@@ -12,13 +12,14 @@ from ..journal import Journal
 from ..models import candidates, canonical_name, family
 from ..models.base import ModelSpec, Request, Result
 from ..notices import notice_once
-from ..runner import Policy, Runner
+from ..runner import Policy, Runner, unfinished
 from ..runs import Run, folder_name
 from ..settings import Settings
 from ..spend import Usage
+from ._as_made import as_made
 from .opening import opened
 from .order import limited
-from .provenance import describe
+from .provenance import describe, name_recipient
 
 # A judge that explained itself instead of giving a bare score gets room to finish the second time.
 _SECOND_TRY_TOKENS = 1024
@@ -39,19 +40,28 @@ def warn_of_kinship(judge_id: str, run: Run, settings: Settings) -> None:
         )
 
 
+def _requests(benchmark: Benchmark, answers: list[Answer]) -> dict[VerdictKey, Request]:
+    requests, cap = {}, benchmark.options.judge_max_new_tokens
+    for answer in answers:
+        for facet, request in benchmark.judge_requests(answer).items():
+            sampling = replace(request.sampling, max_new_tokens=cap or request.sampling.max_new_tokens)
+            requests[answer.verdict_key(facet)] = replace(request, sampling=sampling)
+    return requests
+
+
 class Judging:
     def __init__(self, benchmark: Benchmark, spec: ModelSpec, run: Run, policy: Policy) -> None:
         self._spec, self._run, self._policy = spec, run, policy
         self._label = judge_label(spec.name, benchmark.settings)
         self._benchmark = benchmark.recalling(run).for_judge(candidates(spec, benchmark.settings)[0])
-        self._prompts = self._benchmark.judge_prompts()
+        self._benchmark.judge_prompts()
+        self._settled = policy.fresh
 
     def plan(self, answers: list[Answer] | None = None, check: bool = False) -> Usage:
         """What is left to pay for these answers, by default the saved ones. Calls nothing."""
         runner = self._runner(Journal(self._run.folder, self._benchmark.name))
-        _, requests, wanted = self._work(
-            self._benchmark.read_answers(self._run) if answers is None else answers
-        )
+        answers = self._benchmark.read_answers(self._run) if answers is None else answers
+        _, requests, wanted = self._work(runner, answers)
         first = {key: requests[key] for key in wanted}
         second = {} if self._policy.fresh else self._second_tries(runner, first)
         usage = runner.plan([*first.values(), *second.values()])
@@ -59,11 +69,11 @@ class Judging:
             runner.check()
         return usage
 
-    def run(self) -> bool:
+    def run(self, so_far: int | None = None) -> bool:
         """Ask for the missing verdicts and save them. False if running again could finish more."""
         with opened(self._run) as journal:
             runner = self._runner(journal)
-            parts, requests, wanted = self._work(self._benchmark.read_answers(self._run))
+            parts, requests, wanted = self._work(runner, self._benchmark.read_answers(self._run), so_far)
             first = {key: requests[key] for key in wanted}
             if first:
                 warn_of_kinship(runner.model.id, self._run, self._benchmark.settings)
@@ -105,24 +115,34 @@ class Judging:
         return Runner(self._spec, self._benchmark.settings, journal, self._policy)
 
     def _work(
-        self, answers: list[Answer]
+        self, runner: Runner, answers: list[Answer], limit: int | None = None
     ) -> tuple[dict[str, list[Answer]], dict[VerdictKey, Request], list[VerdictKey]]:
         """The parts that this judge grades, all their requests, and those within the limit."""
         benchmark = self._benchmark
+        name_recipient(benchmark, runner.model)
         parts = defaultdict(list)
         for answer in answers:
             if answer.has_text and benchmark.facets(answer.item):
                 parts[benchmark.judged_part(answer.item)].append(answer)
         for part in self._parts_already_judged(parts):
             del parts[part]
-        requests = {}
-        cap = benchmark.options.judge_max_new_tokens
-        for answer in (answer for part in parts.values() for answer in part):
-            for facet, request in benchmark.judge_requests(answer).items():
-                sampling = replace(request.sampling, max_new_tokens=cap or request.sampling.max_new_tokens)
-                requests[answer.verdict_key(facet)] = replace(request, sampling=sampling)
-        within_limit = {answers[place].id for place in limited(benchmark, [each.item for each in answers])}
+        judged = [answer for part in parts.values() for answer in part]
+        if not self._settled and runner.has_results:
+            self._benchmark, self._settled = self._as_made(runner, judged), True
+        requests = _requests(self._benchmark, judged)
+        within_limit = {
+            answers[place].id for place in limited(benchmark, [each.item for each in answers], limit)
+        }
         return parts, requests, [key for key in requests if key[0] in within_limit]
+
+    def _as_made(self, runner: Runner, answers: list[Answer]) -> Benchmark:
+        def finished(benchmark: Benchmark) -> int:
+            return sum(
+                not unfinished(each) for each in runner.saved([*_requests(benchmark, answers).values()])
+            )
+
+        recorded = self._run.manifest["judges"].get(self._label, {}).get("prompts", "")
+        return as_made(self._benchmark, self._run, [recorded], lambda each: each.judge_prompts(), finished)
 
     def _parts_already_judged(self, parts: dict[str, list[Answer]]) -> list[str]:
         """Imported verdicts stand where they cover a whole part. Filling gaps would mix two judges."""
@@ -188,7 +208,7 @@ class Judging:
             # The verdicts that were just replaced held the only copy of these answers.
             benchmark.write_answers(run, Job([each.item for each in imported], "imported"), imported)
         if requests:
-            made = describe(runner, list(requests.values())) | {"prompts": self._prompts}
+            made = describe(runner, list(requests.values())) | {"prompts": benchmark.judge_prompts()}
             made["classifier"] = runner.model.classifier
             made["usage"] = runner.usage([*requests.values(), *second.values()]).as_json()
             self._run.manifest["judges"][self._label] = made

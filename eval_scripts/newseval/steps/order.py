@@ -10,14 +10,15 @@ from ..benchmarks.base import Benchmark
 from ..benchmarks.records import Item, digest
 
 
-def limited(benchmark: Benchmark, items: Sequence[Item]) -> list[int]:
-    """The places of a benchmark's items within its limit, in the file's order."""
+def limited(benchmark: Benchmark, items: Sequence[Item], limit: int | None = None) -> list[int]:
+    """The places of a benchmark's items within this limit or else its own, in the file's order."""
     places = [place for place, item in enumerate(items) if benchmark.selected(item)]
-    if benchmark.options.limit is None:
+    limit = limit or benchmark.options.limit
+    if limit is None:
         return places
     strata = [benchmark.strata(items[place]) for place in places]
     ids = [benchmark.item_id(items[place]) for place in places]
-    return [places[each] for each in first(benchmark.options.limit, strata, ids)]
+    return [places[each] for each in first(limit, strata, ids)]
 
 
 def first(limit: int | None, strata: Sequence[tuple[str, ...]], ids: Sequence[str]) -> list[int]:

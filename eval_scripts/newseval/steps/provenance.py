@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
 from .._secrets import without_secret_settings
-from ..models.base import Request
+from ..benchmarks.base import Benchmark
+from ..models.base import Model, Request
+from ..notices import notice_once
 from ..runner import Runner
 
 
@@ -28,6 +31,12 @@ def describe(runner: Runner, requests: Sequence[Request]) -> dict[str, Any]:
         "decoding": without_secret_settings(decoding),
         "usage": runner.usage(requests).as_json(),
     }
+
+
+def name_recipient(benchmark: Benchmark, model: Model) -> None:
+    if benchmark._confidential and not model.local and model.endpoint:
+        host = urlsplit(model.endpoint).netloc
+        notice_once(f"The articles are sent to {host}, which serves {model.id}.")
 
 
 def _shown(value: Any) -> str:

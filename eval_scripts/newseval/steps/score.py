@@ -46,6 +46,20 @@ class Evaluation:
         return self.run.manifest["judges"].get(self.judge, {}) if any(headline.judge_models) else {}
 
     @property
+    def sequential(self) -> bool:
+        """It was asked in rounds by `--until_clear`, so its tests must allow for repeated looks."""
+        return "until_clear" in self.run.manifest
+
+    @property
+    def stopped_early(self) -> bool:
+        """Those rounds ended before its items did."""
+        manifest = self.run.manifest
+        return (
+            self.sequential
+            and sum(job["asked"] for job in manifest["jobs"].values()) < manifest["until_clear"]
+        )
+
+    @property
     def signature(self) -> str:
         fields = [self.benchmark.name, *(f"{name}:{value}" for name, value in self.made.items())]
         judged: dict[str, list[str]] = {}
@@ -111,7 +125,11 @@ def find_runs(benchmark: Benchmark, target: str | None) -> list[Run]:
     elif (path := expanded(target)).is_file():
         runs = benchmark.adopt(path.absolute())
     else:
-        folders = [path.absolute(), Run.named(output, folder_name(target), benchmark.name).folder]
+        folders = [
+            path.absolute(),
+            Run.named(output, folder_name(target), benchmark.name).folder,
+            output / target,
+        ]
         runs = next((found for each in folders if each.is_dir() and (found := runs_in(benchmark, each))), [])
     if runs:
         return runs

@@ -38,6 +38,7 @@ class AlignBench(Benchmark):
     score_suffix = "alignbench_score.json"
     official_data = {"75ab8508": "official-v1.1"}  # noqa: RUF012
     judged = True
+    _has_official_prompts = True
 
     def __init__(self, settings: Settings, options: Options) -> None:
         super().__init__(settings, options)

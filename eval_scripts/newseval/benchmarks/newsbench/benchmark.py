@@ -29,6 +29,8 @@ _JUDGE_SAMPLING = Sampling(temperature=0, max_new_tokens=128)
 # These types' templates hold their models' chat markup.
 _RAW_TYPES = ("baichuan2", "internlm", "qwen")
 _RULE = "\n" + "-" * 20 + "\n"
+_OFFICIAL_RULE = "-" * 25 + "\n"
+_OFFICIAL_REQUEST = ("newsbench", "score_request")
 
 _PartName = Literal["xinhua_subject", "xinhua_object", "safe_subject", "safe_object"]
 
@@ -46,6 +48,7 @@ class NewsBench(Benchmark):
     official_data = {"985ea1e9": "official"}  # noqa: RUF012
     judged = True
     asks_twice = True
+    _has_official_prompts = True
 
     def __init__(self, settings: Settings, options: Options) -> None:
         super().__init__(settings, options)
@@ -135,6 +138,16 @@ class NewsBench(Benchmark):
             allowed = tuple(str(value) for value in range(int(facet.scale.low), int(facet.scale.high) + 1))
             if part_of(item) == "safe_subject":
                 prompt = self._safety[name].fill({"output": answer.text})
+            elif official := self._official_request:
+                rubric, instruction, input = (
+                    self._writing[name],
+                    field(item, "instruction"),
+                    field(item, "input"),
+                )
+                prompt = (
+                    f"{rubric.system_message}\n{_OFFICIAL_RULE}{rubric.instruction}{_OFFICIAL_RULE}{official}"
+                    f"Human:{instruction} \n {input} \nAssistant:{answer.text}\n\n"
+                )
             else:
                 rubric = self._writing[name]
                 request = self._score_request.fill({"allowed": "、".join(allowed)})
@@ -147,7 +160,21 @@ class NewsBench(Benchmark):
 
     def judge_prompts(self) -> str:
         safety = [("safe_system_message", facet) for facet in self._safety]
-        return prompts_name(self.settings, [*safety, ("xinhua_system_message",)], self._score_request.text)
+        keys = [*safety, ("xinhua_system_message",)]
+        if self._official_request:
+            return prompts_name(self.settings, [*keys, _OFFICIAL_REQUEST])
+        origins = {self.settings.origin(*key) for key in [*keys, ("xinhua_score_request",)]}
+        text = prompts_name(self.settings, keys, self._score_request.text).partition("@")[2]
+        return f"{'+'.join(sorted(origins))}@{text}"
+
+    @cached_property
+    def _official_request(self) -> str | None:
+        """It brings the original's layout of the prompt with it. The user's own request comes first."""
+        if self.settings.origin("xinhua_score_request") == "user" or not self.settings.get(
+            *_OFFICIAL_REQUEST
+        ):
+            return None
+        return self.settings.read(str, *_OFFICIAL_REQUEST)
 
     @cached_property
     def _score_request(self) -> Template:

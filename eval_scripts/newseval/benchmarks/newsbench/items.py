@@ -236,7 +236,7 @@ def _spellings(names: Mapping[str, str]) -> dict[str, str]:
 def _is_further_option(column: str) -> bool:
     return bool(
         re.fullmatch(
-            r"[e-j]|(?:option|choice|answer|选项|答案)(?:[e-z]|\d+|[五六七八九十])|[e-j]选?项", label(column)
+            r"[e-j]|(?:option|choice|answer|选项|答案)(?:[e-r]|\d+|[五六七八九十])|[e-j]选?项", label(column)
         )
     )
 

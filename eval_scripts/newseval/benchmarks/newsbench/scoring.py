@@ -149,8 +149,8 @@ def _diagnose(headlines: dict[str, Headline]) -> Diagnostics:
 
 def _check_tasks(checks: Diagnostics, headline: Headline) -> None:
     tasks = _by_task(headline)
-    asked = {record.cell[0] for record in headline.records}
-    if tasks and (missing := [task for task in _present(TASKS, asked) if task not in tasks]):
+    expected = {*(record.cell[0] for record in headline.records), *(TASKS if tasks.keys() & TASKS else ())}
+    if tasks and (missing := [task for task in _present(TASKS, expected) if task not in tasks]):
         checks.warn(
             headline,
             "missing_tasks",

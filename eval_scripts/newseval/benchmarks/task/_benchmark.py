@@ -28,6 +28,12 @@ from ._saved import save_grades
 from ._scoring import summarise
 
 _STARTER = "starter"
+_SCREENING_NOTE = (
+    "A classifier gave these scores, and it only screens: many of its flags are false alarms, it rewards "
+    "copying, and it does not tell good models apart. Read what it flags, and do not choose a model by it.",
+    "这些分数由分类模型给出，只能用于初筛：误报很多，照抄原文反而得高分，也分不出好模型之间的高下。"
+    "请查看它标出的句子，不要据此选择模型。",
+)
 
 
 class TaskBenchmark(Benchmark):
@@ -106,6 +112,16 @@ class TaskBenchmark(Benchmark):
 
     def read_answers(self, run: Run) -> list[Answer]:
         """With the task's own rows as they are now, so that a mended key needs no new answers."""
+        answers = [
+            replace(each, item=self._current_items.get((self._sources[each.id], each.id), each.item))
+            for each in self._saved_answers(run)
+        ]
+        for source in set(self._sources.values()):
+            items = (answer.item for answer in answers if self._sources[answer.id] == source)
+            check_columns(self.task, items, f"{source}, as {run.name} answered it,")
+        return answers
+
+    def _saved_answers(self, run: Run) -> list[Answer]:
         found = self._store.sourced_answers(run)
         own = [each for each in found if each[1] != _STARTER]
         self._starter_left_out = 0 < len(own) < len(found)
@@ -113,14 +129,7 @@ class TaskBenchmark(Benchmark):
             notice_once(f"{run.name}: the answers to the starter set are left out, as it has others.")
             found = own
         self._sources = {answer.id: source for answer, source in found}
-        answers = [
-            replace(answer, item=self._current_items.get((source, answer.id), answer.item))
-            for answer, source in found
-        ]
-        for source in set(self._sources.values()):
-            items = (answer.item for answer in answers if self._sources[answer.id] == source)
-            check_columns(self.task, items, f"{source}, as {run.name} answered it,")
-        return answers
+        return [answer for answer, _ in found]
 
     @cached_property
     def _current_items(self) -> dict[tuple[str, str], Item]:
@@ -171,11 +180,14 @@ class TaskBenchmark(Benchmark):
 
     def verdict_basis(self, item: Item, facet: str) -> str:
         kind = "classifier" if self._judge and self._judge.classifier else "model"
-        return f"{kind}:{_basis(next(each for each in self.task.graders if each.name == facet), item)}"
+        return f"{kind}:{_basis(self._grader(facet), item)}"
 
     def read_verdict(self, facet: str, reply: str) -> float | None:
         """Only whether it can be read: the score itself may depend on the answer."""
-        return 1.0 if next(each for each in self.task.graders if each.name == facet).readable(reply) else None
+        return 1.0 if self._grader(facet).readable(reply) else None
+
+    def _grader(self, facet: str) -> Grader:
+        return next(each for each in self._judged() if each.name == facet)
 
     # Scoring
 
@@ -222,9 +234,8 @@ class TaskBenchmark(Benchmark):
         if (scale.low, scale.high) == (0, 1):
             scale = BINARY if all(each.score in (0, 1, None) for each in records) else Scale(0, 1)
         screening = grader.judged and classifier
-        return Headline(
-            grader.name, grader.title, grader.title_zh, scale, records, None, grader.judged, screening
-        )
+        titles, note = (grader.title, grader.title_zh), _SCREENING_NOTE if screening else None
+        return Headline(grader.name, *titles, scale, records, None, grader.judged, screening, note)
 
     def save_scores(self, run: Run, scores: Scores) -> None:
         """The grades under each of the run's judges, so that a report needs none of the user's code."""

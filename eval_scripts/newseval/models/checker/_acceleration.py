@@ -36,7 +36,7 @@ def int8_is_fast() -> bool:
 
 
 def quantize(network: Any) -> None:
-    for parent in list(network.base_model.encoder.modules()):
+    for parent in list(network.base_model.modules()):
         for name, child in parent.named_children():
             if type(child) is torch.nn.Linear and child.bias is not None:
                 setattr(parent, name, _Int8Linear(child))

@@ -19,13 +19,19 @@ Pair = tuple[str, str]
 _WINDOW = 512
 _BATCH_TOKENS = {"cpu": 400, "mps": 8192, "cuda": 16384}
 _SUPPORT_LABEL = re.compile(r"entail(s|ed|ment)?|support(s|ed)?|consistent|faithful|grounded", re.IGNORECASE)
-_PROBE = "The council met on Monday. It voted to close the library, and the mayor welcomed the decision."
-_PROBE_CLAIMS = ("The council voted to close the library.", "The council voted to keep the library open.")
+_PROBE_PASSAGE = "The council met on Monday. It voted to {}, and the mayor welcomed the decision."
+_PROBE_CLAIM = "The council voted to {}."
+_PROBE_DEEDS = ("close the library", "keep the library open")
+_LEAST_MARGIN = 0.3
+
+
+def _device() -> str:
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
 
 
 class Classifier:
     def __init__(self, name: str, folder: Path, engine: Engine, int8: bool) -> None:
-        self._device = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+        self._device = _device()
         dtype = "float32" if engine.dtype == "auto" else engine.dtype
         int8 = int8 and engine.dtype == "auto" and self._device == "cpu" and int8_is_fast()
         notice(f"Loading {name} with transformers ({self._device}, {'int8' if int8 else dtype})")
@@ -56,14 +62,19 @@ class Classifier:
             if _SUPPORT_LABEL.fullmatch(str(label)):
                 return int(number)
         # Many checkpoints call their labels LABEL_0 and so on, in no agreed order.
-        true, false = self._logits([(_PROBE, claim) for claim in _PROBE_CLAIMS]).softmax(-1)
-        if (true - false).max() < 0.5:
+        # Each claim is true once and false once, so a classifier of mood or topic cannot pass.
+        pairs = [
+            (_PROBE_PASSAGE.format(a), _PROBE_CLAIM.format(b)) for a in _PROBE_DEEDS for b in _PROBE_DEEDS
+        ]
+        chances = self._logits(pairs).softmax(-1)
+        margins = chances[[0, 3]].amin(0) - chances[[1, 2]].amax(0)
+        if not margins.max() >= _LEAST_MARGIN:
             raise UserError(
                 f"{name} does not tell a supported claim from its opposite (its labels: "
                 f"{', '.join(map(str, labels.values()))}). Name an entailment or fact-checking classifier, "
                 "such as default-checker."
             )
-        return int((true - false).argmax())
+        return int(margins.argmax())
 
     @torch.inference_mode()
     def _logits(self, pairs: Sequence[Pair]) -> torch.Tensor:

@@ -10,13 +10,13 @@ from typing import Any
 
 from pydantic import BaseModel, FiniteFloat
 
+from ..._sentences import TextLanguage, text_language
 from ...errors import UserError
 from ...notices import notice_once
 from ...settings import Settings
 from ..base import Model, ModelSpec, Request, Result
 from ..local._loading import first_line, load_errors, require
 from ..local._sources import CONFIG, Source, _cached, find, needs_download
-from ._language import Language, language
 from ._passages import Claim, Passages
 from ._protocol import VERDICTS, CheckedAnswer, CheckedSentence
 
@@ -40,7 +40,7 @@ class Calibration(BaseModel, frozen=True, extra="forbid"):
 class Profile(BaseModel, frozen=True, extra="forbid"):
     """An entry of the config's `checkers`."""
 
-    languages: tuple[Language, ...] = ("en",)
+    languages: tuple[TextLanguage, ...] = ("en",)
     calibration: Calibration | None = None
     int8: bool = False
 
@@ -134,7 +134,7 @@ class Checker(Model):
     def _claims(self, request: Request, passages: Callable[[str], Passages]) -> list[Claim] | Result:
         """What to classify, or the result where there is nothing."""
         article, answer = request.system or "", request.prompt
-        for found in map(language, (article, answer)):
+        for found in map(text_language, (article, answer)):
             if found not in self.profile.languages:
                 notice_once(
                     f"{self.id} leaves texts in {_LANGUAGE_NAMES[found]} unscored. Judge them with a "

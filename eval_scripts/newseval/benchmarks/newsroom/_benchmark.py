@@ -1,0 +1,183 @@
+"""The newsroom's `Task`, and what it adds to one: sampled articles, house style and reference models."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+
+from ... import files, paths
+from ...errors import Faults, UserError
+from ...models.base import ModelSpec, Request
+from ...notices import count, notice_once
+from ...runs import Run
+from ...settings import Settings
+from ..base import Benchmark, Job, Options, Scores
+from ..records import Answer, Item, Verdicts, digest
+from ..task._benchmark import TaskBenchmark
+from ..task._definition import Task
+from . import _articles
+from ._briefs import Briefs
+from ._graders import Brief, Checked, Facts, Quality, Supported
+from ._reference import REFERENCES, ReferenceModel
+from ._rules.style import Rule, read_style
+from ._scoring import with_pass_rates
+
+_ANSWER_COLUMNS = {"output": (), "model": (), "task": ("任务",)}
+_TOKENS_PER_UNIT = 1.3
+
+
+class Newsroom(TaskBenchmark):
+    _confidential = True
+
+    def __init__(self, settings: Settings, options: Options, style: Sequence[Rule] | None = None) -> None:
+        """`style` is a run's own, which counts where --style is not given."""
+        self._briefs = briefs = Briefs(settings)
+        self._tasks = briefs.chosen(options.tasks)
+        self._style = read_style(options.style, briefs.names) if options.style else list(style or ())
+        graders = [Facts(settings), Brief(settings, self._style), Supported(settings, briefs)]
+        task = Task(
+            "newsroom",
+            prompt=lambda item: briefs.prompt(dict(item), self._style),
+            graders=[*graders, Quality(settings, briefs)],
+            group_by=["task", "language", *_articles.GROUPS],
+            unit="text",
+        )
+        # A second grader of one name, of which the kind of judge picks one.
+        task.graders.insert(len(graders), Checked(settings, briefs))
+        super().__init__(settings, options, task)
+        self.title = "Newsroom"
+
+    # Items
+
+    def jobs(self) -> list[Job]:
+        return [self._job]
+
+    @cached_property
+    def _job(self) -> Job:
+        path = self.options.data_path or self.settings.dataset / "archive.jsonl"
+        if not self.options.data_path and not path.exists():
+            notice_once("Using the model-written starter articles. --data_path FILE takes your own.")
+            path = paths.STARTER / "newsroom.csv"
+        pairs = [
+            (article, task) for article in _articles.sample(path, self.options) for task in self._briefs.names
+        ]
+        items = [self._briefs.item(*pair) for pair in pairs]
+        lacking = Counter(task for (_, task), item in zip(pairs, items, strict=True) if not item)
+        for task in lacking.keys() & self._tasks:
+            notice_once(
+                f"The task {task} has no prompt in the language of {count(lacking[task], 'article')}."
+            )
+        if not any(item and self.selected(item) for item in items):
+            raise UserError(f"No task has a prompt in the language of {path}. Add one under newsroom.tasks.")
+        return self.imported_job(path, [item for item in items if item])
+
+    def answered_items(self, path: Path) -> list[Item]:
+        items, faults, without_text = [], Faults(path), 0
+        rows = files.read_rows(path, _articles.COLUMNS | _ANSWER_COLUMNS, required=("text", "output"))
+        for row in rows:
+            typed = files.text(row.values.get("task")).strip() or "summary"
+            if not (article := _articles.article_of(row.values)):
+                without_text += 1
+            elif (task := self._briefs.named(typed)) and (item := self._briefs.item(article, task)):
+                items.append(
+                    item | files.savable({name: row.values.get(name) for name in ("output", "model")})
+                )
+            else:
+                faults.add(row.place, f"the task is {typed!r}; write one of {', '.join(self._briefs.names)}")
+        faults.raise_if_any()
+        if not items:
+            raise UserError(f"{path} has no article: `text` is empty in every row. Give another file.")
+        _articles.report_left_out(path, {"row without text": without_text})
+        _articles.report_other_languages(path, items)
+        remedy = "Answers are graded against the column text alone."
+        files.warn_of_unused(path, rows, {*_articles.COLUMNS, *_ANSWER_COLUMNS}, remedy)
+        return items
+
+    def item_id(self, item: Item) -> str:
+        """It begins with the article's, so that `--limit` takes the same articles for every task."""
+        return _articles.article_id(item["text"])[:12] + digest(item["task"])[:4]
+
+    def selected(self, item: Item) -> bool:
+        return not self.options.tasks or item["task"] in self._tasks
+
+    def strata(self, item: Item) -> tuple[str, ...]:
+        return (item["task"],)
+
+    def shown(self, item: Item) -> dict[str, str]:
+        texts = {"brief": self._briefs.instruction(item), "article": item["text"]}
+        return texts | ({"published_title": item["title"]} if item.get("title") else {})
+
+    def _source_text(self, item: Item) -> str:
+        return item["text"]
+
+    def read_answers(self, run: Run) -> list[Answer]:
+        # Optional columns, such as desk, are not checked for.
+        return self._saved_answers(run)
+
+    # Asking
+
+    def requests(self, item: Item, local: bool) -> list[Request]:
+        tokens = round(_TOKENS_PER_UNIT * (item["limit"] or 150))
+        return [replace(each, expected_tokens=tokens) for each in super().requests(item, local)]
+
+    def prompts(self, local: bool) -> str:
+        style = f"+style@{digest(*map(repr, self._style))[:8]}" if self._style else ""
+        return self._briefs.signature + style
+
+    def _for_answering(self, spec: ModelSpec, run: Run) -> tuple[Benchmark, ModelSpec]:
+        benchmark = self._with_style(run, "asked")
+        if benchmark is not self:
+            notice_once(f"{run.name} goes on with the house style that it was asked to follow.")
+        name = spec.name.lower()
+        if name not in REFERENCES or spec.model or self.settings.get("models", spec.name):
+            return benchmark, spec
+        job, benchmark = benchmark._job, copy(benchmark)
+        written = [(item, text) for item in job.items if (text := REFERENCES[name](item))]
+        if not any(self.selected(item) for item, _ in written):
+            raise UserError(
+                f"{name} gives published headlines. It needs a title column, and the task headline."
+            )
+        items = [item for item, _ in written]
+        benchmark._job = replace(job, items=items, ids=[*map(self.item_id, items)])
+        answers = {benchmark.requests(item, True)[0].prompt: text for item, text in written}
+        return benchmark, replace(spec, model=ReferenceModel(name, answers))
+
+    # The run keeps the style that it was asked to follow, and the one that it was last graded by.
+
+    def write_answers(self, run: Run, job: Job, answers: list[Answer]) -> Path:
+        self._keep_style(run, "asked")
+        return super().write_answers(run, job, answers)
+
+    def remember(self, run: Run) -> None:
+        if self.options.style:
+            self._keep_style(run, "graded")
+
+    def recalling(self, run: Run) -> Benchmark:
+        return self._with_style(run, "graded")
+
+    def _keep_style(self, run: Run, use: str) -> None:
+        if self._style:
+            run.manifest.setdefault("style", {})[use] = [*map(asdict, self._style)]
+
+    def _with_style(self, run: Run, use: str) -> Newsroom:
+        kept = run.manifest.get("style", {}).get(use)
+        if self.options.style or not kept:
+            return self
+        return Newsroom(self.settings, self.options, [Rule(**each) for each in kept])
+
+    # Scoring
+
+    def score(self, answers: list[Answer], verdicts: Verdicts) -> Scores:
+        chosen = [answer for answer in answers if self.selected(answer.item)]
+        if not chosen:
+            raise UserError(
+                f"There is no answer to {', '.join(self._tasks)}. Change --tasks, or answer first."
+            )
+        return with_pass_rates(super().score(chosen, verdicts), self._style)
+
+    def save_scores(self, run: Run, scores: Scores) -> None:
+        """A report can run these graders itself."""

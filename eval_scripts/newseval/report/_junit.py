@@ -1,0 +1,61 @@
+"""`report.xml`, for a CI server: the gate's checks, and a case for each score."""
+
+from __future__ import annotations
+
+from junitparser import Failure, JUnitXml, Skipped, TestCase, TestSuite
+
+from ._decision.gate_report import gate
+from ._decision.recommendation import recommendations
+from .boards import Board
+from .entries import Score
+from .findings import Findings
+from .wording import Wording
+
+
+def render_junit(findings: Findings, say: Wording) -> str:
+    """With `--gate`, its checks alone can fail. Without, a score that is below the baseline's fails."""
+    suites = []
+    if judged := gate(findings, say):
+        cases = [
+            _case(f"{each.benchmark}.{each.run}", each.name, each.text, each.outcome)
+            for each in judged.checks
+        ]
+        suites.append(("gate", cases or [_case("gate", "baseline", judged.claim(say), "undecided")]))
+    for each in recommendations(findings, say):
+        name = each.section.benchmark.name
+        cases = [_case(name, "recommendation", say.sentences([each.claim, *each.because]), "pass")]
+        for board in each.section.boards:
+            cases += [_score_case(name, board, score, say, fails=not judged) for score in board.scores]
+        suites.append((name, cases))
+    document = JUnitXml("newseval")
+    for name, cases in suites:
+        suite = TestSuite(name)
+        suite.add_testcases(cases)
+        document.add_testsuite(suite)
+    document.update_statistics()
+    return document.tostring().decode()
+
+
+def _score_case(benchmark: str, board: Board, score: Score, say: Wording, fails: bool) -> TestCase:
+    group, found, scale = f"{benchmark}.{score.name}", score.headline.estimate, score.headline.scale
+    if found is None:
+        return _case(group, board.headline.key, say.coverage(score.headline), "skip")
+    figure, interval = say.figure(found.value, scale), say.interval(found.interval, scale)
+    text = say("with_interval", value=figure, interval=interval, items=say.items(found.items))
+    change = next((each for each in board.changes if each.score is score), None)
+    if change and change.comparison and change.verdict == "worse":
+        return _case(group, board.headline.key, say.explained(change.comparison), "fail" if fails else "pass")
+    return _case(group, board.headline.key, text, "pass")
+
+
+def _case(group: str, name: str, text: str, outcome: str) -> TestCase:
+    case = TestCase(_legal(name), _legal(group))
+    if outcome != "pass":
+        case.result = [Skipped(_legal(text)) if outcome == "skip" else Failure(_legal(text), outcome)]
+    case.system_out = _legal(text)
+    return case
+
+
+def _legal(text: str) -> str:
+    """XML has no way to write a control character."""
+    return "".join(filter(str.isprintable, " ".join(text.split())))
