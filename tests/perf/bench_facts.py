@@ -87,8 +87,9 @@ def main():
         print(
             f"{language}, published headlines: flagged {share((a, bool(invented(a, t))) for a, t in titled)}"
         )
-        off = ((a, bool(breaches(a, work(t), language, 1000))) for a, t in titled)
-        print(f"{language}, published headlines: fail the brief, length aside {share(off)}")
+        for part in ("language", "topic", "copied"):
+            off = ((a, part in breaches(a, work(t), language, None)) for a, t in titled)
+            print(f"{language}, published headlines: fail on {part} {share(off)}")
         others = zip(titled, random.Random(0).sample(titled, len(titled)), strict=True)
         off = ((a, "topic" in breaches(a, t, language, 1000)) for (a, _), (b, t) in others if a != b)
         print(f"{language}, another article's headline: off the topic {share(off)}")

@@ -17,6 +17,7 @@ _LABEL = re.compile(r"[^.,\n:*]{0,40}(?::\*\*|\*\*:)|:")
 _COINED = re.compile(
     r"(?:ional|ical|ing|ed|ly|tion|ive|ness|ment|able|out|over|down|up)s?$|^(?:multi|anti|non|cyber)"
 )
+_LINKED_NAME = re.compile(r"\b[A-Z]\w+(?: (?:(?:of|and|for) (?:the )?)?[A-Z]\w+)+")
 _SPEAKS = re.compile(r" (?:said|says|told|added)\b")
 
 # Capitalised, but no name on their own: ranks, forms of company, and the like.
@@ -27,7 +28,8 @@ prince princess pope captain capt sergeant sgt lt col detective attorney coach p
 corporation co company ltd plc llc group department ministry office agency committee council court
 government administration state county city district university national federal international north south
 east west northern southern eastern western central african asian european arab gulf latin i mp ivf tv ai ok
-am pm gmt id gdp ipo usd eps dna suv covid internet god
+am pm gmt id gdp ipo usd
+mon tue tues wed thu thurs fri sat sun eps dna suv covid internet god
 """
 _GENERIC = frozenset(_GENERIC_TEXT.split())
 _LINKS = frozenset(("of", "and", "for", "the", "on", "in", "de", "to", "s"))
@@ -62,13 +64,19 @@ class Vocabulary:
             return self._has_place(key)
         if word.rstrip("s").isupper():
             # Two capitals may stand for one word, as a state's do.
-            return len(key) == 2 or key in self._initials or key.removesuffix("s") in self._initials
+            spelt = len(key) == 2 or key in self._initials or key.removesuffix("s") in self._initials
+            return spelt or (len(key) > 4 and key[:-1].upper() in self._acronyms)
         return any(_related(key, other) for other in self._set if other[:3] == key[:3])
 
     def abbreviates(self, name: list[str]) -> bool:
         """Whether the article has "FBI" for this name, or "America" for "United States"."""
-        initials = "".join(word[0] for word in name if word.lower() not in _LINKS).upper()
-        return self._has_place(" ".join(name).lower()) or any(short in initials for short in self._acronyms)
+        spellings = [
+            "".join(word if word.isupper() else word[0] for word in words).upper()
+            for words in (name, [word for word in name if word.lower() not in _LINKS])
+        ]
+        return self._has_place(" ".join(name).lower()) or any(
+            short in initials for short in self._acronyms for initials in spellings
+        )
 
     def mixes(self, first: str, last: str) -> bool:
         """Whether one person's first name is joined to another's surname."""
@@ -154,7 +162,7 @@ def _is_invented(answer: str, run: list[re.Match[str]], vocabulary: Vocabulary) 
         speaker = len(name) == 1 and _SPEAKS.match(answer, run[0].end()) and _is_surname(name[0])
         if not speaker:
             name, lacking = name[1:], lacking[1:]
-    if not lacking or vocabulary.abbreviates(name):
+    if not lacking or vocabulary.abbreviates(name) or vocabulary.abbreviates(_whole_name(answer, run)):
         return False
     if _LABEL.match(answer, run[-1].end()):
         return any(map(_is_proper, lacking))  # a label, as in "Key Points:"
@@ -168,6 +176,13 @@ def _is_invented(answer: str, run: list[re.Match[str]], vocabulary: Vocabulary) 
     return any(map(_is_proper, lacking)) and (
         name[-2] not in lacking or vocabulary.has_other_first_name(name[-1])
     )
+
+
+def _whole_name(answer: str, run: list[re.Match[str]]) -> list[str]:
+    """With its parts beyond an "of" or an "and", as in "Head of Household"."""
+    start, end = run[0].start(), run[-1].end()
+    chains = _LINKED_NAME.finditer(answer, max(start - 80, 0), end + 80)
+    return next((each[0].split() for each in chains if each.start() <= start and end <= each.end()), [])
 
 
 def _related(one: str, other: str) -> bool:

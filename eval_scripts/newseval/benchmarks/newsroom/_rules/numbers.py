@@ -54,7 +54,7 @@ _NUMBER = re.compile(
     re.ASCII,
 )
 _SUFFIX = re.compile(
-    rf"""(?x)(?P<half>\ and\ a\ half)?
+    rf"""(?x)(?P<half>[-\ ]and[-\ ](?:a|one)[-\ ]half|\ ?½)?
     (?:[多余]?[-\s]{{0,2}}(?P<scale>(?:{_LARGE}|mln|bln|bn|mn|mil|trn|tln|tn|dozen)\b|万亿|[十百千]?[万亿]|[百千](?![米克瓦卡]))
       | (?P<letter>[kmbt])\b)?
     (?P<percent>[-\s]?(?:%|pct\b|per\s?cent|pc\b|个?百分点)|(?P<tenths>成(?![为立功果员本绩就长都])))?""",
@@ -75,8 +75,7 @@ _HEDGES = re.compile(
 _MORE = re.compile(r"[多余+]|以上|[- ]plus")
 _NOT_A_FIGURE = re.compile(r"(?:covid|sars-cov)[- ]?\Z")
 _UNIT = re.compile(r"[-\s](year|month|week|day|hour|minute|mile|feet|inch)(?:e?s)?\b")
-_MAGNITUDE = re.compile(rf"\b(?:(?P<size>{_LARGE}|dozen)s\b|(?:the|his|her|its|their) (first)\b)")
-_FIRST = re.compile(r"first|1st|initial|debut|inaugural|maiden|opening|never|unprecedented|earliest")
+_MAGNITUDE = re.compile(rf"\b({_LARGE}|dozen)s\b")
 _NOUN = re.compile(r"[-\s]*([a-z]{1,4}|\w\w?)")
 _LONGEST = 30
 
@@ -152,17 +151,13 @@ def is_supported(number: Number, text: str, sources: Sequence[Number]) -> bool:
 
 
 def unfounded_magnitudes(text: str, article: str, sources: Iterable[Number]) -> Iterator[Span]:
-    """ "Thousands of" and "the first", where the article has nothing of that size, and no first."""
+    """Such as "thousands of", where the article has nothing of that size."""
     for match in _MAGNITUDE.finditer(text):
-        if match["size"]:
-            least = _SCALES[match["size"]]
-            founded = match["size"] in article or any(
-                least <= source.value < least * 1000 and not source.exact for source in sources
-            )
-        else:
-            founded = bool(_FIRST.search(article))
-        if not founded:
-            yield match.span(match.lastindex or 0)
+        least = _SCALES[match[1]]
+        if match[1] not in article and not any(
+            least <= source.value < least * 1000 and not source.exact for source in sources
+        ):
+            yield match.span()
 
 
 def may_be_counted(number: Number, text: str, sources: Sequence[Number], article: str) -> bool:
