@@ -4,8 +4,11 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from browsing import browser, visit
 from newsroom import Newsroom
 from support import REPO, Server
+
+__all__ = ["browser", "visit"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

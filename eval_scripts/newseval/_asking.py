@@ -67,6 +67,17 @@ class UnreadableVerdicts:
     def tripped(self) -> bool:
         return not self._works and len(self._unreadable) >= _UNREADABLE_AT_MOST
 
+    def ask(self, runner: Runner, requests: list[Request], doing: str, cap_flag: str) -> list[Result | None]:
+        results = runner.ask(requests, doing, until=self)
+        if not (self.tripped and None in results):
+            return results
+        # A verdict of an earlier command can still show that this judge is understood.
+        if any(
+            each and self._readable(request, each) for request, each in zip(requests, results, strict=True)
+        ):
+            return runner.ask(requests, doing)
+        raise self.error(runner.model.id, cap_flag)
+
     def error(self, judge: str, cap_flag: str) -> UserError:
         example = self._unreadable[-1]
         remedy = (

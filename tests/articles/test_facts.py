@@ -7,11 +7,15 @@ from hypothesis import strategies as st
 from newseval.benchmarks.newsroom._rules.facts import invented
 
 ENGLISH = (
-    "Corvane Mills said on March 3 that it will spend 2.5 mln dlrs on five new looms, raising output by 40 pct. "
+    "Corvane Mills said on March 3 that it will spend 2.5 mln dlrs on five new looms, "
+    "raising output by 40 pct. "
     'Chairman Tobias Wrenfield said: "We are not going to close the works." It employs 12,340 people in the '
     "United States, and the FDA and LGBT groups have backed the plan, which takes 5½ years."
 )
-CHINESE = "禾川食品3月5日宣布，将投资三百万元新建12条生产线，产量提高百分之四十。董事长王静岚说：“今年不会涨价，也不会裁员。”"
+CHINESE = (
+    "禾川食品3月5日宣布，将投资三百万元新建12条生产线，产量提高百分之四十。"
+    "董事长王静岚说：“今年不会涨价，也不会裁员。”"
+)
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,8 @@ class Options:
     tasks: Sequence[str] | None = None
     articles: int | None = None
     style: Path | None = None
+    weighted: bool = False
+    """Score the judge's ratings by their expectation."""
 
 
 @dataclass(frozen=True)
@@ -228,6 +230,14 @@ class Benchmark(ABC):
     def shown(self, item: Item) -> dict[str, str] | None:
         """The item's texts for a reader, by their titles. None leaves the choice to the report."""
         return None
+
+    def _written_request(self, answer: Answer) -> str | None:
+        """What was asked, for a judge that compares two answers. None for an item that has a key."""
+        return self.question(answer) if self.facets(answer.item) else None
+
+    def _is_rating(self, facet: str) -> bool:
+        """Whether the judge's verdict is one number on the facet's scale."""
+        return True
 
     def _source_text(self, item: Item) -> str:
         """The text that a flag in an answer is held against, if there is one."""

@@ -7,12 +7,13 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol, get_args
 
 from ..files import text
 from ..models.base import Outcome, Result
 from ..reasoning import split_reasoning
+from ..replies._weighted import expected_rating
 from ..stats import Estimate, Scale, estimate
 
 Item = dict[str, Any]
@@ -223,7 +224,7 @@ def judged_record(
             causes.append("not_judged")
         elif (result := found[facet].result).outcome not in ("ok", "truncated"):
             causes.append(f"judge_{result.outcome}")
-        elif (value := read(facet, result.text)) is None:
+        elif (value := _rating(result, partial(read, facet))) is None:
             causes.append("unreadable")
         else:
             values[facet] = value
@@ -232,6 +233,12 @@ def judged_record(
     return Record(
         answer, cell, sum(values.values()) / len(values), answer.status, values, found, groups=groups
     )
+
+
+def _rating(result: Result, read: Callable[[str], float | None]) -> float | None:
+    if result.probabilities is None:
+        return read(result.text)
+    return expected_rating(result.text, result.probabilities, read)
 
 
 def withheld_until_judged(records: list[Record]) -> list[Record]:
@@ -295,12 +302,13 @@ def describe_coverage(
     ]
 
 
-def result_fields(result: Result | None, prefix: str = "") -> dict[str, str]:
+def result_fields(result: Result | None, prefix: str = "") -> dict[str, Any]:
     """What a saved row holds about a result, beside its text."""
     if result is None:
         return {f"{prefix}outcome": "not_asked"}
     fields = {name: getattr(result, name) for name in ("model", "outcome", "cause", "reasoning")}
-    return {prefix + name: value for name, value in fields.items() if value}
+    weighed = {} if result.probabilities is None else {f"{prefix}probabilities": result.probabilities}
+    return {prefix + name: value for name, value in fields.items() if value} | weighed
 
 
 def saved_result(row: Mapping[str, Any], text_key: str, prefix: str = "") -> Result | None:
@@ -312,4 +320,7 @@ def saved_result(row: Mapping[str, Any], text_key: str, prefix: str = "") -> Res
     if outcome not in get_args(Outcome):
         reply, reasoning = split_reasoning(reply)
         outcome = "failed" if row.get(text_key) is None else "ok"
-    return Result(outcome, reply, reasoning, text(row.get(f"{prefix}cause")), text(row.get(f"{prefix}model")))
+    cause, model = (text(row.get(prefix + name)) for name in ("cause", "model"))
+    saved = row.get(f"{prefix}probabilities") if prefix else None
+    probabilities = None if saved is None else {int(offset): each for offset, each in saved.items()}
+    return Result(outcome, reply, reasoning, cause, model, probabilities=probabilities)

@@ -135,6 +135,11 @@ def add_judge(parser: ArgumentParser, *cap_spellings: str) -> None:
         metavar="on|off",
         help="let the judge reason first; default: off",
     )
+    add(
+        "--weighted",
+        action="store_true",
+        help="score a rating by its expectation over the judge's probabilities",
+    )
     add("--judge_max_new_tokens", *cap_spellings, type=positive, metavar="N", help="the cap on a verdict")
 
 

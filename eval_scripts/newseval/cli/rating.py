@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..benchmarks import BENCHMARKS, open_benchmark
 from ..benchmarks.base import Benchmark, Options
 from ..benchmarks.records import CAUSES, digest
+from ..benchmarks.task._opening import stored_benchmarks
 from ..benchmarks.themis import samples, store
 from ..benchmarks.themis.names import unique_names
 from ..benchmarks.themis.prompts import resolve
@@ -32,11 +32,7 @@ from .tables import format_table, remarks
 def rate_files(args: Namespace, settings: Settings) -> int:
     files = samples.load(args.test_dir or samples.default_folder(settings), args.correlation)
     judge, step = _judge(args, settings)
-    folder = args.output_dir or Run.named(settings.output, folder_name(judge), "themis").folder / "themis"
-    if folder.is_file():
-        raise UserError(f"{folder} is a file. Name a folder as --output_dir.")
-    run = Run(folder.absolute(), "", "themis")
-    store.sources(run)  # A damaged manifest is found before anything is paid for.
+    run = _results_folder(args, settings, judge)
     batches = _file_batches(files, args.limit)
     if args.dry_run:
         return _show_plan(step, run, batches)
@@ -48,7 +44,7 @@ def rate_files(args: Namespace, settings: Settings) -> int:
             correlation = _correlation(ratings, args.seed or 0) if args.correlation else None
             path = store.write_evaluation(run, names[source], source, ratings, correlation)
             saved.append((names[source], ratings, correlation, path))
-        overall = store.write_overall(run)
+        overall = store.write_overall(run, results[0].weighted)
         for name, ratings, correlation, path in saved:
             _show(name, ratings, correlation)
             print(f"Ratings: {path}")
@@ -80,7 +76,9 @@ class _RunRating:
         self.batches: list[Batch] = []
         self._subjects: list[tuple[Benchmark, str]] = []
         for benchmark, run in runs:
-            answers = [each for each in benchmark.read_answers(run) if benchmark.facets(each.item)]
+            answers = [
+                each for each in benchmark.read_answers(run) if benchmark._written_request(each) is not None
+            ]
             places = limited(benchmark, [each.item for each in answers])
             for aspect in dict.fromkeys(map(str.strip, aspects)) if answers else ():
                 texts = samples.of_answers(benchmark, answers, aspect)
@@ -101,13 +99,21 @@ class _RunRating:
         print(f"\nScores: {path}")
 
 
+def _results_folder(args: Namespace, settings: Settings, judge: str) -> Run:
+    folder = args.output_dir or Run.named(settings.output, folder_name(judge), "themis").folder / "themis"
+    if folder.is_file():
+        raise UserError(f"{folder} is a file. Name a folder as --output_dir.")
+    run = Run(folder.absolute(), "", "themis")
+    store.sources(run)  # A damaged manifest is found before anything is paid for.
+    return run
+
+
 def _find(args: Namespace, settings: Settings) -> list[list[tuple[Benchmark, Run]]]:
     """For each model that `--run` stands for, its runs of the benchmarks that have written answers."""
     found, errors = defaultdict(list), []
-    for name in BENCHMARKS:
-        benchmark = open_benchmark(name, settings, Options(limit=args.limit))
+    for benchmark in stored_benchmarks(settings, Options(limit=args.limit), [args.run]):
         try:
-            for run in find_runs(benchmark, args.run) if benchmark.judged else ():
+            for run in find_runs(benchmark, args.run) if benchmark.name != "daily-oracle" else ():
                 found[run.folder, run.name.lower()].append((benchmark, run))
         except UserError as error:
             errors.append(str(error))
@@ -129,7 +135,14 @@ def _judge(args: Namespace, settings: Settings) -> tuple[str, Rating]:
             "paid for. Add --temperature 0.9 to make them differ, or leave out --sampling_n."
         )
     sampling = Sampling(args.temperature, max_new_tokens=args.max_new_tokens, seed=args.seed)
-    return name, Rating(spec, settings, sampling, args.sampling_n, choices.policy(args))
+    weighted = getattr(args, "weighted", False)
+    step = Rating(spec, settings, sampling, args.sampling_n, choices.policy(args), weighted)
+    if step.model.classifier:
+        notice(
+            f"{step.model.id} is a classifier. Whatever the aspect, it rates how well the "
+            "source supports a text."
+        )
+    return name, step
 
 
 def _file_batches(files: dict[Path, list[samples.Sample]], limit: int | None) -> list[Batch]:

@@ -78,7 +78,9 @@ def run(args: Namespace, settings: Settings) -> int:
     # A damaged run that merely lies under output/ must not fail every later report.
     strict = args.models or findings.gated is not None
     return (
-        2 if strict and any(each.part != "old_ratings" for each in findings.skipped) else _gate_code(findings)
+        2
+        if strict and any(not each.part.startswith("old_") for each in findings.skipped)
+        else _gate_code(findings)
     )
 
 

@@ -19,6 +19,12 @@ def show_findings(findings: Findings, say: Wording) -> None:
             title, key = say.title(board.headline), board.headline.key
             print(f"\n{section.benchmark.title} · {title}{'' if title == key else f' ({key})'}")
             print(*_board(board, say, findings.baseline), sep="\n")
+        for pairs in section.pairs:
+            print(f"\n{section.benchmark.title} · {say('h.pairs')}")
+            print(_wrapped(say.sentences([pairs.claim(say), *pairs.details(say)]), "  "))
+        if opinions := findings._second_opinions(section):
+            print(f"\n{section.benchmark.title} · {say('h.opinions')}")
+            print(*(_wrapped(each, "  ") for each in opinions.lines(say)), sep="\n")
         if costs := cost_table(section, say):
             table = format_table(
                 [say("c.run"), *costs.columns], [[each.name, *row] for each, row in costs.rows]

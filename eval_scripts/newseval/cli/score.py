@@ -48,6 +48,17 @@ def add_flags(parser: ArgumentParser) -> None:
         metavar="FILE.xlsx",
         help="write --limit (50) answers a headline to label",
     )
+    add(
+        "--label_scale",
+        type=int,
+        choices=[5, 10],
+        help="AlignBench, several runs: the top label; default: 10",
+    )
+    add(
+        "--pairwise",
+        metavar="OTHER_RUN",
+        help="have the judge choose between this run's answers and another's",
+    )
     add("--human_labels", type=path, nargs="+", metavar="FILE", help="compare the judge with filled sheets")
     flags.add_asking(parser)
     flags.add_engine(parser)
@@ -56,23 +67,35 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(args: Namespace, settings: Settings) -> int:
     from ..benchmarks.task._opening import open_named
     from ..steps._importing import read_table, save_table
-    from ..steps.judge import judge_label
+    from ..steps.judge import _verdicts_label
     from ..steps.labels import check_sheets, export_sheet, import_sheets
     from ..steps.score import NO_JUDGE, evaluate, find_runs, score
-    from . import choices
+    from . import _pairwise, _study, choices
     from .tables import show_scores
 
-    options = choices.options(args)
+    options, other = choices.options(args), vars(args).get("pairwise")
+    if other is not None:
+        _pairwise.check_flags(args)
     if args.export_labels:
         options = replace(options, limit=None)  # here it is the size of the sheet
     benchmark = open_named(args.benchmark, settings, options)
     table = read_table(benchmark, args.answers, args.target) if args.answers else {}
     runs = list(table) or find_runs(benchmark, args.target or None)
-    if (args.export_labels or args.human_labels) and len(runs) > 1:
+    if other is not None:
+        for each, answers in () if args.dry_run else table.items():
+            save_table(benchmark, args.answers, each, answers)
+        return _pairwise.compare_pairs(args, benchmark, runs)
+    labelling = args.export_labels or args.human_labels
+    studying = labelling and benchmark.name == "alignbench" and len(runs) > 1
+    if labelling and len(runs) > 1 and not studying:
         names = ", ".join(each.folder.name for each in runs)
         raise UserError(f"Labels belong to one run. Name it with --model_name_or_result_path: {names}.")
+    if vars(args).get("label_scale") and not studying:
+        raise UserError("--label_scale is for label sheets that cover several AlignBench runs. Drop it.")
+    if options.weighted and not (args.gpt_eval or args.judge):
+        raise UserError("--weighted is a way of judging. Add --gpt_eval, or name the --judge that did so.")
     check_sheets(args.export_labels, args.human_labels or ())
-    judge = judge_label(args.judge, settings) if args.judge else None
+    judge = _verdicts_label(args.judge, benchmark) if args.judge else None
     if options.limit and not args.gpt_eval:
         notice("--limit narrows what is judged. Scores always cover all the saved answers.")
     if benchmark.name == "newsroom" and (options.articles or options.start_date or options.end_date):
@@ -90,11 +113,11 @@ def run(args: Namespace, settings: Settings) -> int:
         if each in judging and not judging[each].run():
             code = max(code, 1)
         try:
-            if args.human_labels:
+            if args.human_labels and not studying:
                 import_sheets(evaluate(benchmark, each, judge), args.human_labels)
             evaluation, saved = score(benchmark, each, judge)
             show_scores(evaluation, saved)
-            if args.export_labels:
+            if args.export_labels and not studying:
                 rows = export_sheet(evaluation, args.export_labels, args.limit or _SHEET_SIZE)
                 print(
                     f"Label sheet: {args.export_labels}, {rows} rows. Fill `score`, then pass --human_labels."
@@ -105,6 +128,8 @@ def run(args: Namespace, settings: Settings) -> int:
             # One damaged run must not hide the others' scores.
             notice(f"Error: {error}")
             code = max(code, error.exit_code)
+    if studying:
+        _study.run(args, benchmark, runs, judge)
     return code
 
 

@@ -42,7 +42,7 @@ _BRACKETED = (
     r"(?:(?<![性度求])(?<![性度求]的)(?:评分|评级|得分|分数|打分|给出?|(?i:rating|score))(?:[是为]| is)?:?\s?"
     r"|(?<![^\n。.])\s?)\[\[ ?|(?i:\[result\]):? ?"
 )
-_ONE_SCORE = rf"{_BRACKETED}|(?<![^\n。])(?:评分|评级|得分|(?i:rating|score)) ?: ?"
+_ONE_SCORE = rf"{_BRACKETED}|(?<![^\n。])(?:评分|评级|得分|(?i:rating|score)) ?: ?[\[【]{{0,2}}"
 _NOT_THIS_ANSWER = r"参考答案(?:的|本身)?\Z|如果|若(?!干)|假如|否则|才能|(?:时|情况下),?\Z"
 
 

@@ -46,6 +46,11 @@ def report_content(findings: Findings, say: Wording, all_pairs: bool = False) ->
             }
             for each in recommendations(findings, say)
         ],
+        "second_opinions": [
+            {"benchmark": each.benchmark.name} | found.as_json(say)
+            for each in findings.sections
+            if (found := findings._second_opinions(each))
+        ],
         "gate": judged and {"outcome": judged.outcome} | asdict(judged),
         **lists,
         "comparisons_left_out": pairs - len(lists["comparisons"]),
@@ -86,6 +91,7 @@ def _section(section: Section, say: Wording, all_pairs: bool) -> dict[str, list[
         ],
         "ratings": [each.model_dump() for each in section.ratings],
         "agreement": [{"run": entry.name} | found for entry, found in section.agreement.items()],
+        "pairs": [each.model_dump(exclude={"answers"}) for each in section.pairs],
         "references": [each.model_dump() for each in section.references],
     }
 

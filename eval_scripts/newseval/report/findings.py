@@ -14,6 +14,8 @@ from ..paths import command
 from ..runs import Run
 from ._decision.criteria import Criteria
 from ._decision.rule import Contest
+from ._opinions import SecondOpinions, second_opinions
+from ._pairs import SavedPairs, saved_pairs
 from ._ratings import RatedEvaluation
 from .boards import Board, make_boards
 from .breakdowns import Breakdown, make_breakdowns
@@ -62,6 +64,7 @@ class Section:
     ratings: list[Rating]
     agreement: dict[Entry, dict[str, Any]]
     """For the runs that have human labels."""
+    pairs: Sequence[SavedPairs] = ()
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,15 @@ class Findings:
     criteria: Criteria = field(default_factory=Criteria)
     gated: Sequence[Run] | None = None
     """The runs that `--gate` judges."""
+    _opinions: dict[str, SecondOpinions | None] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
     _contests: dict[str, Contest] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def _second_opinions(self, section: Section) -> SecondOpinions | None:
+        if (name := section.benchmark.name) not in self._opinions:
+            self._opinions[name] = second_opinions(section.entries, self.criteria)
+        return self._opinions[name]
 
     def _contest(self, section: Section) -> Contest:
         if (name := section.benchmark.name) not in self._contests:
@@ -131,6 +142,7 @@ def _section(
         _references(benchmark, entries),
         sorted(ratings, key=lambda each: (each.aspect, each.judge, each.run)),
         agreement,
+        saved_pairs(entries, skipped),
     )
 
 

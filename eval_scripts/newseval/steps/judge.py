@@ -8,10 +8,12 @@ from dataclasses import replace
 from .._asking import UnreadableVerdicts, ask_then_save
 from ..benchmarks.base import Benchmark, Job
 from ..benchmarks.records import Answer, Verdict, VerdictKey, Verdicts
+from ..errors import UserError
 from ..journal import Journal
 from ..models import candidates, canonical_name, family
 from ..models.base import ModelSpec, Request, Result
 from ..notices import notice_once
+from ..replies._weighted import scale_tokens
 from ..runner import Policy, Runner, unfinished
 from ..runs import Run, folder_name
 from ..settings import Settings
@@ -30,6 +32,11 @@ def judge_label(name: str, settings: Settings) -> str:
     return folder_name(canonical_name(name, settings))
 
 
+def _verdicts_label(name: str, benchmark: Benchmark) -> str:
+    """Weighted verdicts are kept as another judge's, so that they never mix with plain ones."""
+    return judge_label(name, benchmark.settings) + "-weighted" * benchmark.options.weighted
+
+
 def warn_of_kinship(judge_id: str, run: Run, settings: Settings) -> None:
     judge = family(judge_id, settings)
     models = [job["id"] for job in run.manifest["jobs"].values()] or [run.name]
@@ -45,15 +52,34 @@ def _requests(benchmark: Benchmark, answers: list[Answer]) -> dict[VerdictKey, R
     for answer in answers:
         for facet, request in benchmark.judge_requests(answer).items():
             sampling = replace(request.sampling, max_new_tokens=cap or request.sampling.max_new_tokens)
-            requests[answer.verdict_key(facet)] = replace(request, sampling=sampling)
+            requests[answer.verdict_key(facet)] = replace(
+                request, sampling=sampling, scale=_weighed_tokens(benchmark, answer, facet)
+            )
     return requests
+
+
+def _weighed_tokens(benchmark: Benchmark, answer: Answer, facet: str) -> tuple[str, ...]:
+    if not (benchmark.options.weighted and benchmark._is_rating(facet)):
+        return ()
+    scale = benchmark.facets(answer.item)[facet].scale
+    if tokens := scale_tokens(scale.low, scale.high):
+        return tokens
+    raise UserError(
+        f"--weighted needs ratings of one digit, and {benchmark.title}'s run from {scale.low:g} to "
+        f"{scale.high:g}. Drop the flag."
+    )
 
 
 class Judging:
     def __init__(self, benchmark: Benchmark, spec: ModelSpec, run: Run, policy: Policy) -> None:
         self._spec, self._run, self._policy = spec, run, policy
-        self._label = judge_label(spec.name, benchmark.settings)
-        self._benchmark = benchmark.recalling(run).for_judge(candidates(spec, benchmark.settings)[0])
+        self._label = _verdicts_label(spec.name, benchmark)
+        judge = candidates(spec, benchmark.settings)[0]
+        if judge.classifier and benchmark.options.weighted:
+            raise UserError(
+                f"{judge.id} is a classifier, whose score is a probability already. Drop --weighted."
+            )
+        self._benchmark = benchmark.recalling(run).for_judge(judge)
         self._benchmark.judge_prompts()
         self._settled = policy.fresh
 
@@ -198,7 +224,9 @@ class Judging:
             if result:
                 retried = second_results.get(key)
                 final = retried or result
-                named = replace(final, model=final.model or runner.model.id)
+                named = replace(
+                    final, model=(final.model or runner.model.id) + " (weighted)" * bool(request.scale)
+                )
                 basis = benchmark.verdict_basis(items[key[0]], key[2])
                 verdicts[key] = Verdict(request.prompt, named, result.text if retried else None, basis=basis)
         imported = benchmark.read_answers(run) if run.imported else []

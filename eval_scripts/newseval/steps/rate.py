@@ -14,9 +14,8 @@ from ..benchmarks.themis.ratings import Ratings, rate
 from ..benchmarks.themis.samples import Sample
 from ..journal import Journal
 from ..models import candidates
-from ..models.base import ModelSpec, Request, Result, Sampling
+from ..models.base import ModelSpec, Request, Sampling
 from ..notices import count, notice
-from ..replies import read_rating
 from ..runner import Policy, Runner
 from ..runs import Run
 from ..settings import Settings
@@ -39,12 +38,18 @@ class Rating:
     """Making one checks the prompts; nothing is loaded, paid or written before `run`."""
 
     def __init__(
-        self, spec: ModelSpec, settings: Settings, sampling: Sampling, draws: int, policy: Policy
+        self,
+        spec: ModelSpec,
+        settings: Settings,
+        sampling: Sampling,
+        draws: int,
+        policy: Policy,
+        weighted: bool = False,
     ) -> None:
         self._spec, self._settings, self._policy = spec, settings, policy
-        self._sampling, self._draws = sampling, draws
+        self._sampling, self._draws, self._weighted = sampling, draws, weighted
         self.model = candidates(spec, settings)[0]
-        self._prompts = Prompts(settings, self.model)
+        self._prompts = Prompts(settings, self.model, weighted)
 
     def plan(self, run: Run, batches: Sequence[Batch]) -> Usage:
         """What is left to pay. Calls nothing."""
@@ -55,10 +60,11 @@ class Rating:
         with opened(run) as journal:
             runner = self._runner(journal)
             wanted = self._wanted(batches)
+            breaker = UnreadableVerdicts(lambda _, result: self._prompts.readable(result))
             kept = f"Nothing was rated, so the files in {run.folder} stay as they were."
             return ask_then_save(
                 [runner],
-                lambda: _ask(runner, wanted),
+                lambda: breaker.ask(runner, wanted, "Rating", "--max_new_tokens"),
                 lambda: runner.saved(wanted),
                 lambda: self._save(runner, batches, save),
                 kept if run.manifest["files"] else None,
@@ -89,10 +95,12 @@ class Rating:
         requests = [request for each in by_sample for request in each]
         results = runner.saved(requests)
         saved = iter(results)
-        rated = rate(batch.samples, [[*islice(saved, len(each))] for each in by_sample], batch.within_limit)
+        replies = [[*islice(saved, len(each))] for each in by_sample]
+        rated = rate(batch.samples, replies, batch.within_limit, self._prompts.read)
         total, reached = len(rated), sum(each.status != "not_judged" for each in rated)
         models = sorted({each.model for each in results if each and each.model and each.text})
         setup = [f"prompts:{self._prompts.name}", describe(runner, requests)["decoding"], f"n={self._draws}"]
+        setup += ["weighted"] * self._weighted
         fields = [
             "themis",
             f"data:{batch.title}@{digest(*sorted(each.id for each in batch.samples))[:8]} "
@@ -100,18 +108,7 @@ class Rating:
             f"judge:{'+'.join(models) or runner.model.id} ({'; '.join(filter(None, setup))})",
             f"newseval:{__version__}",
         ]
-        return Ratings(rated, runner.model.id, " | ".join(fields))
-
-
-def _ask(runner: Runner, requests: list[Request]) -> list[Result | None]:
-    breaker = UnreadableVerdicts(lambda _, result: read_rating(result.text) is not None)
-    results = runner.ask(requests, "Rating", until=breaker)
-    if not (breaker.tripped and None in results):
-        return results
-    for result in results:
-        if result and read_rating(result.text) is not None:
-            return runner.ask(requests, "Rating")  # an earlier command's rating shows that it is understood
-    raise breaker.error(runner.model.id, "--max_new_tokens")
+        return Ratings(rated, runner.model.id, " | ".join(fields), self._weighted)
 
 
 def _tell_outcomes(ratings: list[Ratings]) -> None:

@@ -190,6 +190,7 @@ class Checked(_Judged):
 
 class Quality(_Judged):
     scale = Scale(1, 5)
+    is_rating = True
 
     def __init__(self, settings: Settings, briefs: Briefs) -> None:
         super().__init__("quality", settings, briefs)

@@ -14,6 +14,7 @@ from ...files import text
 from ...models._function import fingerprint
 from ...models.base import Model, Request
 from ...notices import notice_once
+from ...replies._weighted import expected_rating
 from ...runs import Run
 from ...settings import Settings
 from ...stats import BINARY, Scale
@@ -22,7 +23,7 @@ from ..diagnostics import Diagnostics
 from ..records import Answer, Headline, Item, Record, Verdicts, digest, withheld_until_judged
 from ..store import JsonLinesStore, file_job_name
 from ._definition import Task
-from ._graders import Grader
+from ._graders import Grade, Grader
 from ._items import check_columns, content_id, needed_columns, numbered, prompt_of, read_items
 from ._saved import save_grades
 from ._scoring import summarise
@@ -186,6 +187,12 @@ class TaskBenchmark(Benchmark):
         """Only whether it can be read: the score itself may depend on the answer."""
         return 1.0 if self._grader(facet).readable(reply) else None
 
+    def _written_request(self, answer: Answer) -> str | None:
+        return None if any(each.key(answer.item) for each in self.task.graders) else self.question(answer)
+
+    def _is_rating(self, facet: str) -> bool:
+        return self._grader(facet).is_rating
+
     def _grader(self, facet: str) -> Grader:
         return next(each for each in self._judged() if each.name == facet)
 
@@ -274,6 +281,14 @@ def _record(grader: Grader, answer: Answer, verdicts: Verdicts) -> Record:
         if verdict.result.outcome not in ("ok", "truncated"):
             return Record(answer, (), None, f"judge_{verdict.result.outcome}", verdicts=found)
     grade = grader.grade(item, answer.text, verdict.result if verdict else None)
+    if verdict and verdict.result.probabilities is not None and grade.score is not None:
+        result = verdict.result
+        rating = expected_rating(
+            result.text,
+            result.probabilities or {},
+            lambda reply: grader.grade(item, answer.text, replace(result, text=reply)).score,
+        )
+        grade = Grade(rating, "unreadable" if rating is None else "ok")
     status = answer.status if grade.status == "ok" else grade.status
     facets = {}
     if grade.score is not None and grader.rubric(item):

@@ -38,6 +38,8 @@ class Grader(ABC):
 
     scale: Scale = BINARY
     judged = False
+    is_rating = False
+    """The judge gives one number on the scale, which `--weighted` can weigh."""
     columns: Sequence[str] = ()
     """The columns that every item must have."""
     sees_all_columns = False
@@ -180,6 +182,7 @@ class Choice(Grader):
 
 class _Rating(Grader):
     judged = True
+    is_rating = True
 
     def readable(self, reply: str) -> bool:
         return replies.read_rating(reply, self.scale.low, self.scale.high) is not None

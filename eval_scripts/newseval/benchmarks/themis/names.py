@@ -13,7 +13,8 @@ from ..records import digest
 
 OVERALL = "overall_stats.json"
 _PREFIX = "evaluation_"
-_OTHERS = (OVERALL, "themis_run.json", "themis_journal.jsonl")
+_PERTURBATIONS = "perturbations.json"
+_OTHERS = (OVERALL, _PERTURBATIONS, "themis_run.json", "themis_journal.jsonl")
 _LONGEST_BYTES = 200
 
 

@@ -6,10 +6,14 @@ from pathlib import Path
 
 from ...errors import UserError
 from ...models import Model, Request, Sampling, canonical_name
+from ...models.base import Result
+from ...models.checker import check_request
 from ...notices import notice_once
 from ...paths import command, expanded
+from ...replies._weighted import scale_tokens
 from ...settings import Settings
 from ..prompts import Template, prompts_name
+from .ratings import _SCALE, _classifier_output, _output, _weighted_output
 from .samples import FIELDS, Sample
 
 _HUB_ID = "PKU-ONELab/Themis"
@@ -33,9 +37,19 @@ def _is_themis(model_id: str) -> bool:
 
 
 class Prompts:
-    """The publisher's prompt as raw text for the Themis weights; our own, as a chat, for any other judge."""
+    """The publisher's prompt as raw text for the Themis weights; our own, as a chat, for any other judge.
 
-    def __init__(self, settings: Settings, model: Model) -> None:
+    A classifier gets the source and the text alone.
+    """
+
+    def __init__(self, settings: Settings, model: Model, weighted: bool = False) -> None:
+        if weighted and model.classifier:
+            raise UserError(
+                f"{model.id} is a classifier, whose score is a probability already. Drop --weighted."
+            )
+        self._classifier = model.classifier
+        self._scale = scale_tokens(_SCALE.low, _SCALE.high) if weighted else ()
+        self.read = _classifier_output if model.classifier else _weighted_output if weighted else _output
         themis = _is_themis(model.id)
         self._raw = themis and model.local
         if themis and not model.local:
@@ -52,13 +66,20 @@ class Prompts:
             )
         self._plain = Template(settings, *keys[0], fields=FIELDS, needs=["aspect", "target"])
         self._added = Template(settings, *keys[1], fields=FIELDS, needs=["aspect", "target", "addition"])
-        self.name = prompts_name(settings, keys)
+        self.name = "none" if model.classifier else prompts_name(settings, keys)
+
+    def readable(self, result: Result) -> bool:
+        """A classifier's replies always are, also where it leaves a language unscored."""
+        return self._classifier or self.read(result).rating is not None
 
     def requests(self, sample: Sample, sampling: Sampling, draws: int) -> list[Request]:
         if not sample.needs_judge:
             return []
+        if self._classifier:
+            given = "\n\n".join(filter(None, (sample.fields["source"], sample.fields["addition"])))
+            return [check_request(given, sample.fields["target"])]
         prompt = (self._added if sample.fields["addition"].strip() else self._plain).fill(sample.fields)
         return [
-            Request(prompt, sampling, raw=self._raw, sample=draw, expected_tokens=200)
+            Request(prompt, sampling, raw=self._raw, sample=draw, expected_tokens=200, scale=self._scale)
             for draw in range(draws)
         ]

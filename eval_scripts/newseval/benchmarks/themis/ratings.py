@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 from typing import Any
 
 from ...models.base import Result
-from ...replies import split_rating
+from ...models.checker import read_check
+from ...replies import read_rating, split_rating
+from ...replies._weighted import expected_rating
 from ...stats import Scale, estimate
 from ..records import coverage
 from .samples import Sample
@@ -27,6 +29,8 @@ class Output:
     rating: float | None
     status: str
     """`ok`, or one of CAUSES."""
+    stated: float | None = None
+    """The rating as the judge wrote it, where `rating` is weighted."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Ratings:
     rated: list[Rated]
     judge: str
     signature: str
+    weighted: bool = False
 
     @cached_property
     def outputs(self) -> list[Output]:
@@ -64,10 +69,15 @@ class Ratings:
 
 
 def rate(
-    samples: Sequence[Sample], results: Sequence[Sequence[Result | None]], within_limit: Collection[int]
+    samples: Sequence[Sample],
+    results: Sequence[Sequence[Result | None]],
+    within_limit: Collection[int],
+    read: Callable[[Result], Output] | None = None,
 ) -> list[Rated]:
     """`results` has each sample's replies, with None for one that was never asked for."""
-    rated = [_rated(sample, replies) for sample, replies in zip(samples, results, strict=True)]
+    rated = [
+        _rated(sample, replies, read or _output) for sample, replies in zip(samples, results, strict=True)
+    ]
     judged = [each for each in rated if each.sample.needs_judge]
     if judged and all(each.score is None for each in judged):
         counted: Collection[int] = ()
@@ -84,11 +94,11 @@ def rate(
     ]
 
 
-def _rated(sample: Sample, results: Sequence[Result | None]) -> Rated:
+def _rated(sample: Sample, results: Sequence[Result | None], read: Callable[[Result], Output]) -> Rated:
     status = sample.answer.status if sample.answer else "ok"
     if not sample.needs_judge:
         return Rated(sample, [], _SCALE.low if status == "empty" else None, status)
-    outputs = [_output(result) for result in results if result]
+    outputs = [read(result) for result in results if result]
     if ratings := [output.rating for output in outputs if output.rating is not None]:
         return Rated(sample, outputs, fmean(ratings), status)
     return Rated(sample, outputs, None, outputs[0].status if outputs else "not_judged")
@@ -99,3 +109,23 @@ def _output(result: Result) -> Output:
         return Output(result, result.text, None, f"judge_{result.outcome}")
     analysis, rating = split_rating(result.text, _SCALE.low, _SCALE.high)
     return Output(result, analysis, rating, "unreadable" if rating is None else "ok")
+
+
+def _weighted_output(result: Result) -> Output:
+    plain = _output(result)
+    if plain.rating is None:
+        return plain
+    rating = expected_rating(result.text, result.probabilities or {}, read_rating)
+    return replace(plain, rating=rating, status="unreadable" if rating is None else "ok", stated=plain.rating)
+
+
+def _classifier_output(result: Result) -> Output:
+    """The chance that the source supports the text, stretched over the scale."""
+    if result.outcome != "ok":
+        return _output(result)
+    check = read_check(result.text)
+    if check is None or check.supported is None:
+        cause = "the classifier does not handle this language" if check else result.cause
+        return Output(replace(result, cause=cause), "", None, "unreadable")
+    analysis = f"The chance that the source supports all of it is {check.supported:.3f}."
+    return Output(result, analysis, _SCALE.low + (_SCALE.high - _SCALE.low) * check.supported, "ok")

@@ -9,9 +9,10 @@ from typing import Any
 
 from ...errors import UserError, check_format
 from ...files import document_bytes, read_json
+from ...notices import notice
 from ...runs import Run
 from ..records import CAUSES, Answer, digest
-from .names import OVERALL, result_file
+from .names import _PERTURBATIONS, OVERALL, result_file
 from .ratings import Output, Rated, Ratings
 
 FORMAT_VERSION = 1
@@ -32,24 +33,38 @@ def write_evaluation(
     path = run.write(
         result_file(name), document_bytes(content | {"Evaluation": [*map(_entry, ratings.rated)]})
     )
-    job = {"source": os.path.abspath(source), "result": path.name, "judge": ratings.judge}
+    job: dict[str, Any] = {"source": os.path.abspath(source), "result": path.name, "judge": ratings.judge}
+    job |= {"weighted": True} if ratings.weighted else {}
     run.manifest["jobs"][name] = job | ratings.summary | {"correlation": correlation}
     run.save_manifest()
     return path
 
 
-def write_overall(run: Run) -> Path | None:
+def write_overall(run: Run, weighted: bool = False) -> Path | None:
     """The correlations of all the folder's result files, also those of earlier commands."""
-    stats = {
-        name: job["correlation"]
+    jobs = {
+        name: job
         for name, job in run.manifest["jobs"].items()
         if job.get("correlation") and run.path(result_file(name)).exists()
     }
+    stats = {name: job["correlation"] for name, job in jobs.items() if job.get("weighted", False) == weighted}
+    if others := [name for name in jobs if name not in stats]:
+        notice(
+            f"{OVERALL} leaves out what was rated {'without' if weighted else 'with'} --weighted: "
+            f"{', '.join(others)}."
+        )
     if stats:
         return run.write(OVERALL, document_bytes(stats))
     if OVERALL in run.manifest["files"]:
         run.write(OVERALL, b"")
     return None
+
+
+def _write_perturbations(run: Run, rows: list[dict[str, Any]], verdict: list[str], ratings: Ratings) -> Path:
+    """The file is a bare list, so the manifest holds the rest."""
+    summary = {name: ratings.summary[name] for name in ("coverage", "signature")}
+    run.manifest["perturbations"] = {"judge": ratings.judge, "verdict": verdict, **summary}
+    return run.write(_PERTURBATIONS, document_bytes(rows))
 
 
 def read_scores(run: Run) -> list[dict[str, Any]]:
@@ -77,7 +92,8 @@ def answers_digest(answers: Iterable[Answer]) -> str:
 
 def write_score(run: Run, benchmark: str, aspect: str, ratings: Ratings) -> Path:
     """It replaces only the rating of the same aspect, judge and benchmark."""
-    head = dict(zip(_ONE_RATING, (aspect, ratings.judge, benchmark), strict=True))
+    judge = f"{ratings.judge} (weighted)" if ratings.weighted else ratings.judge
+    head = dict(zip(_ONE_RATING, (aspect, judge, benchmark), strict=True))
     answers = [
         {"id": each.sample.answer.id, "answer": each.sample.answer.text} | _entry(each)
         for each in ratings.rated
@@ -101,6 +117,8 @@ def _entry(rated: Rated) -> dict[str, Any]:
 
 def _output(output: Output) -> dict[str, Any]:
     entry: dict[str, Any] = {"Analysis": output.analysis, "Rating": _plain(output.rating)}
+    if output.stated is not None:
+        entry["Stated Rating"] = _plain(output.stated)
     if output.rating is None:
         entry["Cause"] = ": ".join(filter(None, (CAUSES[output.status], output.result.cause)))
     return entry

@@ -12,7 +12,6 @@ from . import explanations as explain
 from .bounds import Loss, items_to_clear
 from .criteria import is_called
 from .requirements import DOES_THE_TASK
-from .rule import Contest
 
 _RIVALS_NAMED = 3
 
@@ -38,7 +37,7 @@ class Recommendation:
 
 
 def recommendations(findings: Findings, say: Wording) -> list[Recommendation]:
-    return [_Adviser(each, findings._contest(each), say).advice() for each in findings.sections]
+    return [_Adviser(findings, each, say).advice() for each in findings.sections]
 
 
 def rule(findings: Findings, say: Wording) -> list[str]:
@@ -48,13 +47,16 @@ def rule(findings: Findings, say: Wording) -> list[str]:
 
 
 class _Adviser:
-    def __init__(self, section: Section, contest: Contest, say: Wording) -> None:
-        self._section, self._contest, self._say = section, contest, say
-        self._margin = f"{100 * contest.criteria.max_drop:g}%"
+    def __init__(self, findings: Findings, section: Section, say: Wording) -> None:
+        self._section, self._contest, self._say = section, findings._contest(section), say
+        self._opinions = findings._second_opinions(section)
+        self._margin = f"{100 * findings.criteria.max_drop:g}%"
 
     def advice(self) -> Recommendation:
         say, choice = self._say, self._contest.choice
         because = [*(self._why(choice) if choice else self._why_none()), self._basis()]
+        if self._opinions:
+            because.insert(0 if self._opinions.disagree else -1, self._opinions.verdict(say))
         others = dict.fromkeys([*self._contest.candidates, *self._contest.checks, *self._contest.references])
         dropped = [found for each in others if (found := self._dropped(each))]
         claim = say("use", name=choice.name) if choice else say("use.none")
