@@ -29,7 +29,7 @@ _LATER_OFFICIAL_FILES = ("newsbench_score_request.json", "daily_oracle_prompts.j
 # Sections whose keys the user chooses, or that are checked where they are read.
 _OPEN_SECTIONS = {
     *("models", "prices", "providers", "families", "checkers", "retry", "references"),
-    *("type_to_dict", "safe_system_message", "newsroom.tasks", "themis.run_labels"),
+    *("type_to_dict", "safe_system_message", "newsroom.tasks", "themis.run_labels", "themis.paper_table"),
     *(f"prompt_template.{part}_{kind}" for part in ("safe", "xinhua") for kind in ("object", "subject")),
     *(f"alignbench.{name}" for name in _ALIGNBENCH_FILES),
 }

@@ -35,6 +35,41 @@ def main():
     PROMPT = "not this one"
 """
 
+SCORE_PY = r"""
+raise SystemExit("this file must not be run")
+class Scorer:
+    def generate_subject_prompt(self, item, rubric):
+        "Builds the prompt about the Assistant."
+        request = "只给 Assistant 的回答打分，{不要}解释 Assistant。\n"
+        return rubric + request + f"Human:{item['instruction']} \nAssistant:{item['output']}\n\n"
+""".encode()
+FORECAST_PY = rb"""
+raise SystemExit("this file must not be run")
+def get_prompt(row, setting, articles, article, model):
+    if setting == "closed":
+        if "choice_a" not in row:
+            prompt = f"Closed {{tf}}: {row['question']}"
+        else:
+            prompt = f'''Closed: {row["question"]}
+            (a) {row["choice_a"]} (b) {row['choice_b']} (c) {row['choice_c']} (d) {row['choice_d']}'''
+    elif setting == "open":
+        prompt = f"Open: {row['question']}\n" \
+            f"{articles[0]}|{articles[1]}|{articles[2]}|{articles[3]}|{articles[4]}"
+        prompt = f"Open: {row['question']} (a) {row['choice_a']}\n{articles[0]}|{articles[4]}"
+    else:
+        prompt = f"Gold: {row['question']}\n{article}"
+        prompt = f"Gold: {row['question']} (d) {row['choice_d']}\n{article}"
+    return [{"role": "system", "content": "You foretell."}, {"role": "user", "content": prompt}]
+def main(path):
+    print(f"Reading {path}")
+"""
+_CODE = {
+    "judge.py": JUDGE_PY,
+    "eval.py": EVAL_PY,
+    "eval_scripts/calculateScore.py": SCORE_PY,
+    "evaluation/eval.py": FORECAST_PY,
+}
+
 
 class _Handler(SimpleHTTPRequestHandler):
     def do_GET(self):
@@ -105,7 +140,7 @@ def stand_in():
 
     def content(file):
         if file.prompts:
-            return JUDGE_PY if file.path == "judge.py" else EVAL_PY
+            return _CODE[file.path]
         if file.items_of:
             return next(starter.glob(f"{file.items_of}.json*")).read_bytes()
         if file.path.startswith("config/"):

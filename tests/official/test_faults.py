@@ -9,6 +9,7 @@ from newseval.official import sources
 from newseval.official.catalogue import SETS
 from support import run
 
+REQUEST = "config/official/newsbench_score_request.json"
 ITEMS, CONFIG = "dataset/news_sorted.json", "config/official/eval_config.json"
 
 
@@ -39,17 +40,17 @@ def test_a_bad_download_leaves_nothing_and_the_next_run_finishes(publisher, stan
     publisher.mirror.fault = fault
     printed = publisher.get("newsbench", code=1)
     assert words in printed and "--source" in printed
-    assert list(publisher.installed()) == [CONFIG] and not (publisher.root / "dataset").exists()
+    assert publisher.installed().keys() == {CONFIG, REQUEST} and not (publisher.root / "dataset").exists()
     publisher.mirror.fault = lambda handler: False
     publisher.get("newsbench")
-    assert publisher.installed().keys() == {CONFIG, ITEMS}
+    assert publisher.installed().keys() == {CONFIG, REQUEST, ITEMS}
 
 
 def test_a_passing_fault_is_tried_again(publisher, stand_in):
     publisher.stand_in("newsbench", stand_in)
     publisher.mirror.fault = lambda handler: len(publisher.mirror.asked) == 1
     publisher.get("newsbench")
-    assert len(publisher.mirror.asked) == 3
+    assert len(publisher.mirror.asked) == 4
 
 
 def test_an_unreachable_host_is_told_once_and_without_its_password(tmp_path):

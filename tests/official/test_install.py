@@ -24,6 +24,7 @@ def test_the_pins_are_the_published_ones(shared):
     page = (shared / "protocols" / "official-data.md").read_text(encoding="utf-8")
     with (shared / "protocols" / "newsbench-runs.csv").open() as table:
         pins = dict(re.findall(r"\| (\S+) \| (\w{40}) \|", page)) | dict(list(csv.reader(table))[1:])
+    pins |= dict(re.findall(r"`(\S+\.py)`, blob `(\w{40})`", page))
     files = [file for each in SETS.values() for file in each.files]
     assert {file.path: file.blob for file in files if file.blob} == pins
     assert all(file.repository.commit in page and file.repository.name in page for file in files)
@@ -41,7 +42,7 @@ def test_the_real_files_install_and_the_others_are_reported(publisher, real, kin
     done = run("get_data.py", *flags, code=1)
     reordered = at_hand.pop("dataset/news_sorted.json")
     assert publisher.installed() == at_hand and len(at_hand) == 10
-    for words in ("7 files", "judge.py", "SummEval_Fluency", "--source", "does hold the official items"):
+    for words in ("8 files", "judge.py", "SummEval_Fluency", "--source", "does hold the official items"):
         assert words in done.stderr
     for words in ("Apache-2.0", "no licence", "2403.00862", "2311.18743", "2406.18365"):
         assert words in done.stdout
@@ -129,12 +130,16 @@ def test_published_runs_score_beside_the_users_own(publisher, shared, server):
 
 
 @both_sources
-def test_daily_oracle_keeps_its_names_and_refuses_a_pointer(publisher, kind):
+def test_daily_oracle_keeps_its_names_and_refuses_a_pointer(publisher, stand_in, kind):
     table = b"date,question,answer\n2024-01-01,Will it rain?,Yes\n"
     pointer = b"version 1\noid sha256:00\nsize 99\n"
-    publisher.stand_in("daily-oracle", lambda file: table if file.path.startswith("tf") else pointer)
+    publisher.stand_in(
+        "daily-oracle",
+        lambda file: stand_in(file) if file.prompts else table if file.path.startswith("tf") else pointer,
+    )
     assert "git lfs pull" in publisher.get("daily_oracle", source=getattr(publisher, kind), code=1)
-    assert publisher.installed() == {"dataset/daily_oracle/tf_questions_2020-01-01_2026-07-18.csv": table}
+    data = {name: content for name, content in publisher.installed().items() if name.startswith("dataset")}
+    assert data == {"dataset/daily_oracle/tf_questions_2020-01-01_2026-07-18.csv": table}
 
 
 def test_a_windows_clone_and_an_unpacked_archive(publisher, stand_in):
@@ -144,7 +149,8 @@ def test_a_windows_clone_and_an_unpacked_archive(publisher, stand_in):
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
     for source in (publisher.folder, clone):
         publisher.get("newsbench", source=source)
-        assert publisher.installed() == {file.target: stand_in(file) for file in SETS["newsbench"].files}
+        copied = {file.target: stand_in(file) for file in SETS["newsbench"].files if not file.prompts}
+        assert publisher.installed().items() > copied.items()
         shutil.rmtree(publisher.root)
 
 

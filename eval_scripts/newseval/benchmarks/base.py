@@ -139,6 +139,10 @@ class Benchmark(ABC):
         earlier = self.settings._before_official() if self._has_official_prompts else []
         return [self._under(settings) for settings in earlier]
 
+    def _files_to_adopt(self, folder: Path) -> list[Path]:
+        """The original's result files in a folder that holds no run."""
+        return []
+
     def _under(self, settings: Settings) -> Benchmark:
         return type(self)(settings, self.options)
 

@@ -45,8 +45,8 @@ def add_limit(parser: ArgumentParser) -> None:
     )
 
 
-def add_oracle(parser: ArgumentParser, chain: bool = False) -> None:
-    """`chain` is for `daily_oracle.py run`, which needs its dates and takes several settings."""
+def add_oracle(parser: ArgumentParser, chain: bool = False, dated: bool = True) -> None:
+    """`chain` is for the steps that take several settings. They need their dates, unless not `dated`."""
     add = parser.add_argument_group("Daily Oracle").add_argument
     add(
         "--eval_setting",
@@ -59,11 +59,11 @@ def add_oracle(parser: ArgumentParser, chain: bool = False) -> None:
     add(
         "--start_date",
         type=day,
-        required=chain,
+        required=chain and dated,
         metavar="YYYY-MM-DD",
         help="the first day of questions, or of the newsroom's articles",
     )
-    add("--end_date", type=day, required=chain, metavar="YYYY-MM-DD", help="the last day, included")
+    add("--end_date", type=day, required=chain and dated, metavar="YYYY-MM-DD", help="the last day, included")
     add(
         "--cutoff_date", type=day, metavar="YYYY-MM-DD", help="open-book: no article from this day on is seen"
     )
@@ -152,7 +152,14 @@ def add_asking(parser: ArgumentParser, api: bool = True) -> None:
         help="print the calls, tokens and price still to pay, and call nothing",
     )
     if api:
-        add("--workers", type=positive, default=5, metavar="N", help="most requests at once; default: 5")
+        add(
+            "--workers",
+            "--worker",
+            type=positive,
+            default=5,
+            metavar="N",
+            help="most requests at once; default: 5",
+        )
         seconds = number(float, 0, 86400, above=True)
         add(
             "--timeout",

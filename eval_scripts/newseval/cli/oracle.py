@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from . import _oracle_feeds, flags, oracle_news
+from . import _oracle_feeds, flags, oracle_news, report
 from .oracle_news import add_date_order, day
 from .parser import add_root, number, path, positive
 
@@ -25,6 +25,13 @@ def add_flags(parser: ArgumentParser) -> None:
         ("clean", _add_clean, "Keep the sound questions, and write the two question files."),
         ("eval", _add_eval, "Have a model forecast, and score it."),
         ("run", _add_run, "Go from news to scores, paying only for the days that are new."),
+        (
+            "daily",
+            _add_daily,
+            "For cron: collect, catch up on the finished days, ask every model, and report.",
+        ),
+        ("sweep", _add_sweep, "Have a model forecast under several retrieval cutoffs, and chart them."),
+        ("trends", _add_trends, "Give the overall decline and the slopes, of runs or of a table of months."),
     ):
         add(subparsers.add_parser(name, parents=[shared], help=summary, description=summary))
 
@@ -72,6 +79,73 @@ def _add_run(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--input_path", "--news_path", type=path, required=True, metavar="FILE", help="the news"
     )
+    _add_generating(parser)
+    _add_forecaster(parser, chain=True)
+
+
+def _add_daily(parser: ArgumentParser) -> None:
+    _oracle_feeds.add_feeds(parser, required=False)
+    _add_generating(parser)
+    _add_forecaster(parser, chain=True, daily=True)
+    report.add_report_flags(parser)
+
+
+def _add_sweep(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--news_path", type=path, required=True, metavar="FILE", help="the news, or its index")
+    add(
+        "--cutoff_dates",
+        type=day,
+        nargs="+",
+        action="extend",
+        required=True,
+        metavar="YYYY-MM-DD",
+        help="the retrieval cutoffs",
+    )
+    add(
+        "--output_path",
+        type=path,
+        metavar="DIR",
+        help="gets the index and the retrieved news; default: dataset/sweep",
+    )
+    _add_forecaster(parser, chain=False)
+    report.add_report_flags(parser)
+
+
+def _add_trends(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--input_path",
+        type=path,
+        metavar="FILE",
+        help="a table of model, month, accuracy and question_type; default: the runs under output/",
+    )
+    add("--start_date", type=day, metavar="YYYY-MM-DD", help="a day of the first month")
+    add("--end_date", type=day, metavar="YYYY-MM-DD", help="a day of the last month")
+    add(
+        "--knowledge_cutoff",
+        type=flags.month,
+        metavar="YYYY-MM",
+        help="of every model; default: each run's own",
+    )
+
+
+def _quota(typed: str) -> tuple[str, int]:
+    language, _, number = typed.lower().partition("=")
+    if language.strip() not in ("en", "zh") or not number.strip().isdecimal():
+        raise ArgumentTypeError(f"{typed} is no quota. Write en or zh, = and a number, as in zh=2.")
+    return language.strip(), int(number)
+
+
+def _add_generating(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--quota",
+        type=_quota,
+        nargs="+",
+        action="extend",
+        metavar="LANGUAGE=N",
+        help="the articles to take each day in a language, as in en=3 zh=2",
+    )
     parser.add_argument(
         "--output_path",
         type=path,
@@ -83,7 +157,6 @@ def _add_run(parser: ArgumentParser) -> None:
     add("--generator", metavar="NAME", help="for all four calls; default: the config's models")
     add("--generator_base_url", metavar="URL", help="an OpenAI-compatible server that serves it")
     add("--generator_api_key_env", metavar="NAME", help="the environment variable that holds its key")
-    _add_forecaster(parser, chain=True)
 
 
 def _add_days(parser: ArgumentParser, source: str, folder: str) -> None:
@@ -105,9 +178,11 @@ def _add_selection(parser: ArgumentParser) -> None:
     )
 
 
-def _add_forecaster(parser: ArgumentParser, chain: bool) -> None:
+def _add_forecaster(parser: ArgumentParser, chain: bool, daily: bool = False) -> None:
     parser.add_argument(
         "--model_name",
+        nargs="+" if daily else None,
+        action="extend" if daily else "store",
         metavar="NAME",
         help="the model under test: a name from the config, a hub id or folder, or an id at --base_url",
     )
@@ -119,7 +194,7 @@ def _add_forecaster(parser: ArgumentParser, chain: bool) -> None:
     )
     flags.add_endpoint(parser)
     flags.add_limit(parser)
-    flags.add_oracle(parser, chain)
+    flags.add_oracle(parser, chain, dated=not daily)
     flags.add_answering(parser, () if chain else ("--input_path", "--data_path"))
     flags.add_asking(parser)
     flags.add_engine(parser)

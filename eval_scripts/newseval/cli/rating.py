@@ -12,13 +12,14 @@ from ..benchmarks.base import Benchmark, Options
 from ..benchmarks.records import CAUSES, digest
 from ..benchmarks.task._opening import stored_benchmarks
 from ..benchmarks.themis import samples, store
+from ..benchmarks.themis._sets import write_sets
 from ..benchmarks.themis.names import unique_names
 from ..benchmarks.themis.prompts import resolve
 from ..benchmarks.themis.ratings import Ratings
 from ..errors import UserError
 from ..models import candidates
 from ..models.base import Sampling
-from ..notices import notice
+from ..notices import count, notice
 from ..runs import Run, folder_name
 from ..settings import Settings
 from ..steps.judge import warn_of_kinship
@@ -49,6 +50,8 @@ def rate_files(args: Namespace, settings: Settings) -> int:
             _show(name, ratings, correlation)
             print(f"Ratings: {path}")
         if overall and args.correlation:
+            if table := write_sets(run, settings, results[0].weighted):
+                _show_sets(results[0].judge, table)
             print(f"\nCorrelations: {overall}")
 
     return 0 if step.run(run, batches, save) else 1
@@ -190,6 +193,22 @@ def _show(title: str, ratings: Ratings, correlation: dict[str, Any] | None) -> N
     if correlation:
         print(*_correlation_lines(correlation), sep="\n")
     print(f"Signature: {ratings.signature}")
+
+
+def _show_sets(judge: str, table: dict[str, Any]) -> None:
+    rows = {judge: table} | {f"{name} (the paper)": row for name, row in table["references"].items()}
+    cells = [
+        [
+            name,
+            *(
+                "-" if each is None else f"{each:.3f}"
+                for each in (*map(row["sets"].get, table["sets"]), row["mean"])
+            ),
+        ]
+        for name, row in rows.items()
+    ]
+    sets = [f"{name} ({count(files, 'file')})" for name, files in table["files"].items()]
+    print("", *format_table(["Spearman with people", *sets, "Mean"], cells), sep="\n")
 
 
 def _correlation_lines(correlation: dict[str, Any]) -> list[str]:

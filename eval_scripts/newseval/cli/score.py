@@ -80,7 +80,7 @@ def run(args: Namespace, settings: Settings) -> int:
         options = replace(options, limit=None)  # here it is the size of the sheet
     benchmark = open_named(args.benchmark, settings, options)
     table = read_table(benchmark, args.answers, args.target) if args.answers else {}
-    runs = list(table) or find_runs(benchmark, args.target or None)
+    runs = list(table) or find_runs(benchmark, args.target or None, adopting=True)
     if other is not None:
         for each, answers in () if args.dry_run else table.items():
             save_table(benchmark, args.answers, each, answers)

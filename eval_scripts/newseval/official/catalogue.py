@@ -26,7 +26,9 @@ class File:
     items_of: str = ""
     """The benchmark that can tell whether another file holds the same items."""
     prompts: dict[str, str] = field(default_factory=dict)
-    """For a Python file: by `section.key` of the config, the `[function.]variable` that holds it."""
+    """For a Python file: by `section.key` of the config, the `[function.]variable` that holds it.
+
+    In place of a variable may stand `<request>`, `<system>` or `<f-string N>`: see `prompts.py`."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,11 @@ _THEMIS = Repository("PKU-ONELab/Themis", "6d29ed75e09f094652ee43ec81ba44f747e39
 _DAILY_ORACLE = Repository(
     "agentic-learning-ai-lab/daily-oracle", "455b35b2a2415034b05ef91e56c80191fef4a737", on_hub=True
 )
+_DAILY_ORACLE_CODE = Repository(
+    "agentic-learning-ai-lab/daily-oracle", "9166ceb7b4badc3ac198077b0f030e9bd400ee5a"
+)
+# In the order of their lines.
+_FORECAST_PROMPTS = [f"{setting}_{kind}" for setting in ("closed", "open", "gold") for kind in ("tf", "mc")]
 
 _ALIGNBENCH_CONFIG = {
     "dimension_definition": "0c1b71c00c70286f5e7ede4c86f3e1e1ccea2ed2",
@@ -140,6 +147,13 @@ SETS = {
                 "7f2503edadbddc5a2e767a9a1877ed52e5c77ce1",
                 "config/official/eval_config.json",
             ),
+            File(
+                _NEWSBENCH,
+                "eval_scripts/calculateScore.py",
+                "b6bc97b1201d2903bee3ecd62658e075dbeda7d3",
+                "config/official/newsbench_score_request.json",
+                prompts={"newsbench.score_request": "generate_subject_prompt.<request>"},
+            ),
         ],
     ),
     "alignbench": DataSet(
@@ -195,12 +209,28 @@ SETS = {
         [file for model, blobs in _RUNS.items() for file in _run_files(model, blobs)],
     ),
     "daily-oracle": DataSet(
-        "the published forecasting questions, 119 MB",
+        "the forecasters' prompts, and the published questions, 119 MB",
         "CC BY 4.0; the Hugging Face data set agentic-learning-ai-lab/daily-oracle",
         "Dai, Teehan and Ren, Daily Oracle, arXiv 2411.08324",
         [
-            File(_DAILY_ORACLE, name, None, f"dataset/daily_oracle/{name}")
-            for name in ("tf_questions_2020-01-01_2026-07-18.csv", "mc_questions_2020-01-01_2026-07-18.csv")
+            File(
+                _DAILY_ORACLE_CODE,
+                "evaluation/eval.py",
+                "7c2f303c4cbc797bcb3df5ed4eb34449d12c51c9",
+                "config/official/daily_oracle_prompts.json",
+                prompts={"daily_oracle.official_system": "get_prompt.<system>"}
+                | {
+                    f"daily_oracle.official_{name}": f"get_prompt.<f-string {place}>"
+                    for place, name in enumerate(_FORECAST_PROMPTS)
+                },
+            ),
+            *(
+                File(_DAILY_ORACLE, name, None, f"dataset/daily_oracle/{name}")
+                for name in (
+                    "tf_questions_2020-01-01_2026-07-18.csv",
+                    "mc_questions_2020-01-01_2026-07-18.csv",
+                )
+            ),
         ],
     ),
 }

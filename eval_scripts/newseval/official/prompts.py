@@ -14,6 +14,13 @@ from ..files import read_json
 from .catalogue import File
 
 _FORMAT_VERSION = 1
+_REQUEST_LENGTH = 58
+# Daily Oracle's expressions, and the fields that stand for them in a template.
+_FIELDS = {
+    **{f"row['{name}']": name for name in ("question", *(f"choice_{letter}" for letter in "abcd"))},
+    **{f"articles[{place}]": f"article_{letter}" for place, letter in enumerate("abcde")},
+    "article": "article",
+}
 
 
 def extracted(file: File, code: bytes) -> bytes:
@@ -23,7 +30,7 @@ def extracted(file: File, code: bytes) -> bytes:
         module = ast.parse(code)
     sections: dict[str, dict[str, str]] = {}
     for place, variable in file.prompts.items():
-        if (prompt := _assigned(module, variable)) is None:
+        if (prompt := _found(module, variable)) is None:
             raise UserError(f"{file.path} assigns no plain string to {variable}. Please report this.")
         section, key = place.split(".")
         sections.setdefault(section, {})[key] = prompt
@@ -41,12 +48,61 @@ def _digest(file: File, sections: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps([file.blob, sections], sort_keys=True).encode()).hexdigest()
 
 
-def _assigned(module: ast.Module, variable: str) -> str | None:
+def _found(module: ast.Module, variable: str) -> str | None:
     function, _, name = variable.rpartition(".")
     statements: list[ast.AST] = list(module.body)
     if function:
         scopes = (node for node in ast.walk(module) if isinstance(node, ast.FunctionDef))
         statements = [node for scope in scopes if scope.name == function for node in ast.walk(scope)]
+    if name == "<request>":
+        return _score_request(statements)
+    if name == "<system>":
+        return _system_message(statements)
+    if name.startswith("<f-string"):
+        return _template(statements, int(name[:-1].split()[1]))
+    return _assigned(statements, name)
+
+
+def _score_request(nodes: list[ast.AST]) -> str | None:
+    """NewsBench's: the constant that names the Assistant, and ends its line."""
+    texts = (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    found = [each for each in texts if "Assistant" in each and each.endswith("\n")]
+    return max(found, key=lambda each: (len(each) == _REQUEST_LENGTH, len(each)), default=None)
+
+
+def _system_message(nodes: list[ast.AST]) -> str | None:
+    for node in nodes:
+        if isinstance(node, ast.Dict):
+            entries = {
+                _string(key): _string(value) for key, value in zip(node.keys, node.values, strict=True) if key
+            }
+            if entries.get("role") == "system" and entries.get("content"):
+                return _braces_doubled(entries["content"] or "")
+    return None
+
+
+def _template(nodes: list[ast.AST], place: int) -> str | None:
+    """The f-string at this place, counted by line."""
+    found = sorted(
+        (node for node in nodes if isinstance(node, ast.JoinedStr)),
+        key=lambda node: (node.lineno, node.col_offset),
+    )
+    pieces = []
+    for node in found[place].values if place < len(found) else ():
+        if not isinstance(node, ast.FormattedValue):
+            pieces.append(_braces_doubled(_string(node) or ""))
+        elif field := _FIELDS.get(ast.unparse(node.value)):
+            pieces.append(f"{{{field}}}")
+        else:
+            return None
+    return "".join(pieces) or None
+
+
+def _braces_doubled(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def _assigned(statements: list[ast.AST], name: str) -> str | None:
     value = None
     for node in statements:
         if isinstance(node, ast.Assign) and name in map(ast.unparse, node.targets):

@@ -53,7 +53,8 @@ def cost_table(section: Section, say: Wording) -> CostTable | None:
     if any(each.latency_median is not None for each in entries):
         columns[say("c.latency_median")] = [say.seconds(each.latency_median) for each in entries]
         columns[say("c.latency_p95")] = [say.seconds(each.latency_p95) for each in entries]
-    for title, costs in (("c.cost", answering), ("c.judging", judging)):
+    generating = [each.generating for each in entries]
+    for title, costs in (("c.cost", answering), ("c.judging", judging), ("c.generating", generating)):
         if any(cost and cost.amount is not None for cost in costs):
             add(say(title), costs, [cost.amount if cost else None for cost in costs])
     if not columns:

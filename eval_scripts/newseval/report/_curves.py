@@ -6,9 +6,11 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from statistics import fmean
+from typing import Any
 
+from ..benchmarks.daily_oracle.trends import _overall_decline
 from .boards import Board
-from .findings import Trend, trends
+from .findings import Section, Trend, trends
 
 # The longest history, in days, that is drawn by day and by week.
 _BY_DAY, _BY_WEEK = 35, 200
@@ -33,15 +35,45 @@ class Curves:
         ]
 
 
+@dataclass(frozen=True)
+class Sweep:
+    """One run's curves on one type of question: a curve for each retrieval cutoff and other setting."""
+
+    run: str
+    unit: str
+    trends: list[Trend]
+
+
+def sweeps(section: Section) -> list[Sweep]:
+    found: dict[tuple[str, str], list[Trend]] = defaultdict(list)
+    for board in section.boards:
+        for each in trends(board):
+            found[each.score.name, board.headline.key.rpartition("/")[2]].append(each)
+    return [
+        Sweep(run, *_in_steps(lines))
+        for (run, _), lines in found.items()
+        if sum("/cutoff_" in each.score.headline.key for each in lines) > 1
+    ]
+
+
+def overall_decline(board: Board) -> dict[str, Any] | None:
+    setting, _, kind = board.headline.key.rpartition("/")
+    contents = (each.score.entry.evaluation.scores.content for each in trends(board))
+    found = _overall_decline([each[setting][kind]["monthly"] for each in contents])
+    return found if found and found["change"] is not None else None
+
+
 def curves(board: Board) -> Curves | None:
-    if not (monthly := trends(board)):
-        return None
+    return Curves(board, *_in_steps(monthly)) if (monthly := trends(board)) else None
+
+
+def _in_steps(monthly: list[Trend]) -> tuple[str, list[Trend]]:
     days = {record.answer.item["date"] for each in monthly for record in each.score.records.values()}
     span = (date.fromisoformat(max(days)) - date.fromisoformat(min(days))).days
     if span > _BY_WEEK:
-        return Curves(board, "month", monthly)
+        return "month", monthly
     unit = "day" if span <= _BY_DAY else "week"
-    return Curves(board, unit, [replace(each, smoothed=_means(each, unit)) for each in monthly])
+    return unit, [replace(each, smoothed=_means(each, unit)) for each in monthly]
 
 
 def _means(trend: Trend, unit: str) -> dict[str, float]:

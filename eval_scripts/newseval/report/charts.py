@@ -124,7 +124,10 @@ class Charts:
                 while any(dist((x, y), other) < 14 for other in drawn):
                     x += 4
                 drawn.append((x, y))
-                at, colour = (x / figure.bbox.width, y / figure.bbox.height), colours[each.score.name]
+                at, colour = (
+                    (x / figure.bbox.width, y / figure.bbox.height),
+                    colours[each.score.name],
+                )
                 figure.add_artist(Line2D(at[:1], at[1:], marker="o", ms=18, color=colour, mec="white"))
                 number = str(order.index(each.score.entry) + 1)
                 figure.text(*at, number, color="white", ha="center", va="center_baseline", size=11)
@@ -179,7 +182,7 @@ def _curves(trends: Sequence[Trend], colours: Mapping[str, str], width: int, hei
     first, last = _day(periods[0]) - margin, _day(periods[-1]) + margin
     marker = "o" if len(periods) < width / 25 else None
     for place, trend in enumerate(trends):
-        colour, values = colours[trend.score.name], trend.smoothed
+        colour, values = colours.get(trend.score.name) or line_colour(place), trend.smoothed
         axes.plot([*map(_day, values)], [*values.values()], color=colour, linewidth=2, marker=marker, ms=5)
         if trend.cutoff and first <= _day(trend.cutoff) <= last:
             # Shifted dashes let models with the same cutoff both show.

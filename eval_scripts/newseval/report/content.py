@@ -8,6 +8,7 @@ from typing import Any
 from .. import __version__
 from ..benchmarks.records import coverage
 from ..stats import Estimate
+from ._curves import overall_decline
 from ._decision.gate_report import gate
 from ._decision.recommendation import recommendations
 from .boards import Board, Change, Ranking
@@ -89,6 +90,9 @@ def _section(section: Section, say: Wording, all_pairs: bool) -> dict[str, list[
             for board in boards
             for each in trends(board)
         ],
+        "declines": [
+            {"metric": board.headline.key} | found for board in boards if (found := overall_decline(board))
+        ],
         "ratings": [each.model_dump() for each in section.ratings],
         "agreement": [{"run": entry.name} | found for entry, found in section.agreement.items()],
         "pairs": [each.model_dump(exclude={"answers"}) for each in section.pairs],
@@ -97,7 +101,9 @@ def _section(section: Section, say: Wording, all_pairs: bool) -> dict[str, list[
 
 
 def _run(entry: Entry) -> _Json:
-    costs = {"answering": entry.answering, "judging": entry.judging}
+    costs = {"answering": entry.answering, "judging": entry.judging} | (
+        {"generating": entry.generating} if entry.generating else {}
+    )
     return {
         "name": entry.name,
         "signature": entry.signature,

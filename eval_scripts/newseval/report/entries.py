@@ -54,6 +54,8 @@ class Entry:
     """In seconds a call. Of a run with several item files, each figure is the slowest file's."""
     answered: tuple[str, str] | None = None
     """When the first and the last answer were made."""
+    generating: Cost | None = None
+    """Of making Daily Oracle's questions."""
 
     @property
     def _reference(self) -> bool:
@@ -236,6 +238,7 @@ def _entry(name: str, benchmark: Benchmark, run: Run, judge: str | None, baselin
             latency_median=max((float(each["median"]) for each in timed), default=None),
             latency_p95=max((float(each["p95"]) for each in timed), default=None),
             answered=(times[0], times[-1]) if times else None,
+            generating=_cost(run.manifest.get("generating", {}).values()),
         )
     except OSError as error:
         raise UserError(f"Cannot read {error.filename}: {error.strerror}. Check its permissions.") from None

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from ..stats import Estimate, Scale
 from . import charts
 from ._costs import cost_charts, cost_table
-from ._curves import curves
+from ._curves import curves, overall_decline, sweeps
 from ._decision.gate_report import gate
 from ._decision.recommendation import recommendations, rule
 from ._links import board_id, link
@@ -91,6 +91,9 @@ def render_page(findings: Findings, say: Wording) -> bytes:
         cost_table=cost_table,
         cost_charts=cost_charts,
         curves=curves,
+        sweeps=sweeps,
+        overall_decline=overall_decline,
+        line_colour=charts.line_colour,
         evidence=evidence,
     )
     parts = {part: templates.get_template(f"{part}.html").render().strip() for part in _PARTS}

@@ -15,8 +15,8 @@ from ..benchmarks.themis.samples import Sample
 from ..journal import Journal
 from ..models import candidates
 from ..models.base import ModelSpec, Request, Sampling
-from ..notices import count, notice
-from ..runner import Policy, Runner
+from ..notices import count, notice, notice_once
+from ..runner import Policy, Runner, unfinished
 from ..runs import Run
 from ..settings import Settings
 from ..spend import Usage
@@ -53,12 +53,15 @@ class Rating:
 
     def plan(self, run: Run, batches: Sequence[Batch]) -> Usage:
         """What is left to pay. Calls nothing."""
-        return self._runner(Journal(run.folder, run.benchmark)).plan(self._wanted(batches))
+        runner = self._runner(Journal(run.folder, run.benchmark))
+        self._settle_prompts(runner, batches)
+        return runner.plan(self._wanted(batches))
 
     def run(self, run: Run, batches: Sequence[Batch], save: Callable[[list[Ratings]], None]) -> bool:
         """Ask for what is missing, and `save` under the lock. False if running again could finish more."""
         with opened(run) as journal:
             runner = self._runner(journal)
+            self._settle_prompts(runner, batches)
             wanted = self._wanted(batches)
             breaker = UnreadableVerdicts(lambda _, result: self._prompts.readable(result))
             kept = f"Nothing was rated, so the files in {run.folder} stay as they were."
@@ -69,6 +72,25 @@ class Rating:
                 lambda: self._save(runner, batches, save),
                 kept if run.manifest["files"] else None,
             )
+
+    def _settle_prompts(self, runner: Runner, batches: Sequence[Batch]) -> None:
+        """Ratings that served Themis weights began through a chat go on that way, unpaid."""
+
+        def finished(prompts: Prompts) -> int:
+            samples = (sample for batch in batches for sample in batch.samples)
+            requests = [
+                r for sample in samples for r in prompts.requests(sample, self._sampling, self._draws)
+            ]
+            return sum(not unfinished(each) for each in runner.saved(requests))
+
+        self._prompts = Prompts(self._settings, self.model, self._weighted)
+        if self._prompts._served_raw and runner.has_results and not self._policy.fresh:
+            chat = Prompts(self._settings, self.model, self._weighted, chat=True)
+            if finished(chat) > finished(self._prompts):
+                self._prompts = chat
+                notice_once(
+                    "These ratings go on with our chat prompt, as they began. --fresh gives Themis its own."
+                )
 
     def _save(self, runner: Runner, batches: Sequence[Batch], save: Callable[[list[Ratings]], None]) -> None:
         ratings = [self._ratings(runner, batch) for batch in batches]

@@ -117,8 +117,11 @@ def all_runs(benchmark: Benchmark) -> list[Run]:
     return [run for folder in folders for run in runs_in(benchmark, folder)]
 
 
-def find_runs(benchmark: Benchmark, target: str | None) -> list[Run]:
-    """The runs that a name, a folder or a result file stands for; with no target, all under `output/`."""
+def find_runs(benchmark: Benchmark, target: str | None, *, adopting: bool = False) -> list[Run]:
+    """The runs that a name, a folder or a result file stands for; with no target, all under `output/`.
+
+    `adopting` also takes a folder of the original's result files.
+    """
     output = benchmark.settings.output
     if target is None:
         runs = all_runs(benchmark)
@@ -131,8 +134,12 @@ def find_runs(benchmark: Benchmark, target: str | None) -> list[Run]:
             output / target,
         ]
         runs = next((found for each in folders if each.is_dir() and (found := runs_in(benchmark, each))), [])
+        if not runs and adopting and path.is_dir() and output.resolve() not in path.resolve().parents:
+            runs = [
+                run for file in benchmark._files_to_adopt(path.absolute()) for run in benchmark.adopt(file)
+            ]
     if runs:
-        return runs
+        return list({(run.folder, run.name): run for run in runs}.values())
     if others := [run.folder.name for run in all_runs(benchmark)]:
         raise UserError(
             f"{target} is no {benchmark.title} run or result file. {output} has: {', '.join(others)}."

@@ -90,6 +90,9 @@ class AlignBench(Benchmark):
         fields = [*COLUMNS, "dimensions", "answer"]
         return Template(self.settings, "alignbench", "judge_prompt", fields=fields, needs=["answer"])
 
+    def _files_to_adopt(self, folder: Path) -> list[Path]:
+        return sorted(path for path in folder.glob("*.jsonl") if not path.name.startswith("."))
+
     def judge_prompts(self) -> str:
         keys = ("judge_prompt", "subcategory_question_mapping", "dimension_set", "dimension_definition")
         return prompts_name(self.settings, [("alignbench", key) for key in keys], self._template.text)

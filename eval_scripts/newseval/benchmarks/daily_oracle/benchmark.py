@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
@@ -12,7 +13,8 @@ from tempfile import TemporaryDirectory
 
 from ... import paths
 from ...errors import UserError
-from ...models.base import Request, Sampling
+from ...models import candidates
+from ...models.base import ModelSpec, Request, Sampling
 from ...notices import count, notice_once
 from ...runs import Run
 from ...settings import Settings
@@ -22,6 +24,7 @@ from ..prompts import Template, prompts_name
 from ..records import Answer, Item, Verdicts
 from ..store import Store
 from . import predictions, store
+from ._official import OfficialPrompts
 from .language import Languages, language_of
 from .questions import CLOSED, GOLD, LETTERS, OPEN, choices_of, cutoff_of, load_questions, open_book
 from .retrieval.sources import in_place_of_pickle
@@ -48,6 +51,8 @@ class DailyOracle(Benchmark):
     title = "Daily Oracle"
     score_suffix = "daily-oracle_score.json"
     remembered = ("knowledge_cutoff",)
+    _has_official_prompts = True
+    _for_gemma = False
 
     def __init__(self, settings: Settings, options: Options, files: Sequence[Path] = ()) -> None:
         """`files` are the question files, in place of those that the options name."""
@@ -58,6 +63,18 @@ class DailyOracle(Benchmark):
         self._last = (options.end_date or date.max).isoformat()
         if self._first > self._last:
             raise UserError(f"--start_date {self._first} is after --end_date {self._last}. Swap them.")
+
+    def _under(self, settings: Settings) -> Benchmark:
+        earlier = DailyOracle(settings, self.options, self._given)
+        earlier._jobs = self._jobs
+        return earlier
+
+    def _for_answering(self, spec: ModelSpec, run: Run) -> tuple[Benchmark, ModelSpec]:
+        if not self._official or "gemma" not in candidates(spec, self.settings)[0].id.lower():
+            return self, spec
+        benchmark = copy(self)
+        benchmark._for_gemma, benchmark._jobs = True, self._jobs
+        return benchmark, spec
 
     def jobs(self) -> list[Job]:
         return [job for job, _ in self._jobs]
@@ -145,7 +162,12 @@ class DailyOracle(Benchmark):
 
     def requests(self, item: Item, local: bool) -> list[Request]:
         options = choices_of(item)
-        templates = self._templates[language_of(" ".join([item["question"], *options.values()]))]
+        orders = (options, *self._rotations(item, options))
+        if self._takes_official(item):
+            assert self._official
+            asked = (self._official.messages(item, order, self._for_gemma) for order in orders)
+            return [Request(prompt, _SAMPLING, system, expected_tokens=5) for system, prompt in asked]
+        templates = self._templates[_language(item)]
         articles = item.get("articles")
         if not articles:
             frame, values = templates[CLOSED], {}
@@ -157,7 +179,7 @@ class DailyOracle(Benchmark):
             )
             frame, values = templates[OPEN], {"articles": "\n\n".join(shown)}
         requests, system = [], templates["system"].fill({})
-        for order in (options, *self._rotations(item, options)):
+        for order in orders:
             choices = "\n".join(f"({letter}) {text}" for letter, text in order.items())
             task = templates[item["type"]].fill({"question": item["question"], "choices": choices})
             requests.append(
@@ -186,7 +208,32 @@ class DailyOracle(Benchmark):
         }
 
     def prompts(self, local: bool) -> str:
-        return prompts_name(self.settings, [("daily_oracle", "forecast")])
+        own = prompts_name(self.settings, [("daily_oracle", "forecast")])
+        taken = (
+            {self._takes_official(item) for job in self.jobs() for item in job.items}
+            if self._official
+            else {False}
+        )
+        if True not in taken:
+            return own
+        origins, _, text = prompts_name(self.settings, OfficialPrompts.KEYS).partition("@")
+        return (
+            "+".join(sorted({*origins.split("+"), *[own.partition("@")[0]] * (False in taken)})) + f"@{text}"
+        )
+
+    @cached_property
+    def _official(self) -> OfficialPrompts | None:
+        """The user's own English prompts come first."""
+        own = self.settings.origin("daily_oracle", "forecast", "en") == "user"
+        return (
+            OfficialPrompts(self.settings)
+            if self.settings.get(*OfficialPrompts.KEYS[0]) and not own
+            else None
+        )
+
+    def _takes_official(self, item: Item) -> bool:
+        """The original has no Chinese prompts, and none for fewer than four options."""
+        return bool(self._official) and len(choices_of(item)) in (0, len(LETTERS)) and _language(item) == "en"
 
     @cached_property
     def _store(self) -> Store:
@@ -227,3 +274,7 @@ class DailyOracle(Benchmark):
         dates = {name: day and day.isoformat() for name, day in limits.items()}
         made |= {name: day for name, day in dates.items() if day}
         return replace(scores, content=scores.content | dates, made=made)
+
+
+def _language(item: Item) -> str:
+    return language_of(" ".join([item["question"], *choices_of(item).values()]))

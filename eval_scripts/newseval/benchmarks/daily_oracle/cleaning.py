@@ -44,7 +44,8 @@ class Cleaned:
     def write(self, folder: Path, span: str) -> dict[str, Path]:
         paths = {kind: folder / f"{kind}_questions_{span}.csv" for kind in _COLUMNS}
         for kind, path in paths.items():
-            files.write_bytes(path, files.csv_bytes(self.rows[kind], _COLUMNS[kind]))
+            category = ["category"] if any("category" in row for row in self.rows[kind]) else []
+            files.write_bytes(path, files.csv_bytes(self.rows[kind], [*_COLUMNS[kind], *category]))
         return paths
 
     def __str__(self) -> str:
@@ -86,11 +87,13 @@ def clean(settings: Settings, drafts: Sequence[Draft], seed: int = 0) -> Cleaned
 
 
 def _has_banned_word(question: str, limits: Limits) -> bool:
-    """A banned word must start a word: `articles` holds one, and `particle` does not."""
-    starts = (
-        (r"(?<![a-z])" if word.isascii() else "") + re.escape(word) for word in limits.banned_in_question
+    """Only the word itself is banned: not `particle`, `articles of impeachment` or a treaty's `Article 5`."""
+    question = re.sub(r"(?i:\barticle) (?:\d+|[IVX]+\b|of impeachment)", "", question)
+    patterns = (
+        rf"(?<![a-z]){re.escape(word)}(?![a-z])" if word.isascii() else re.escape(word)
+        for word in limits.banned_in_question
     )
-    return any(re.search(start, question, re.IGNORECASE) for start in starts)
+    return any(re.search(pattern, question, re.IGNORECASE) for pattern in patterns)
 
 
 def _row(draft: Draft, question: Question, seed: int) -> dict[str, Any]:
@@ -104,6 +107,8 @@ def _row(draft: Draft, question: Question, seed: int) -> dict[str, Any]:
         "qa_filter": question.review,
         "total_points": sum(question.review.values()),
     }
+    if question.category:
+        row["category"] = question.category
     if question.type == "mc":
         # The order depends on this question alone, so that other dates never cause it to be asked again.
         options = [question.answer, *question.wrong_options]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from pydantic import InstanceOf, TypeAdapter
 
@@ -29,6 +29,8 @@ class Question:
     answer: str
     wrong_options: list[str] = field(default_factory=list)
     review: dict[str, int] = field(default_factory=dict)
+    reasons: dict[str, str] = field(default_factory=dict)
+    category: str = ""
 
 
 @dataclass
@@ -43,11 +45,21 @@ class Draft:
     keypoint: str = ""
     questions: list[Question] = field(default_factory=list)
     models: dict[str, str] = field(default_factory=dict)
+    samples: dict[str, int] = field(default_factory=dict)
+    """For each call, how many of its replies were unusable and have been set aside."""
+    calls: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The model, tokens and price of each call made for it, those set aside included."""
 
     @property
     def day(self) -> tuple[date, Selection]:
         """The drafts that share this are made and saved together."""
         return self.article.date, self.selection
+
+    @property
+    def _unusable_call(self) -> str:
+        """The call whose reply could not be used, if that is why the article was dropped."""
+        call, colon, _ = self.problem.partition(":")
+        return call if colon and self.status == "dropped" else ""
 
 
 def day_file(folder: Path, day: date, selection: Selection) -> Path:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 
 from ... import files
+from ..._asking import ask_then_save
 from ...errors import UserError
 from ...journal import Journal
 from ...models.base import ModelSpec, Request, Result, Sampling
@@ -32,6 +34,9 @@ _CONFIG = ("daily_oracle", "generation")
 _ARTICLE_FIELDS = ("date", "title", "text")
 # How a prompt lists the questions so far, and the fields of each piece.
 _PIECES = {"question": ("number", "question", "answer"), "wrong": ("options",), "yes": (), "no": ()}
+# Prompts that a release has sent. A reply to one that the journal holds is used, and not paid for again.
+_EARLIER = {"review": "review_without_reasons"}
+_USAGE = ("input_tokens", "output_tokens", "cost", "currency", "local")
 
 
 def days_from(start: date, end: date) -> list[date]:
@@ -48,11 +53,13 @@ def choose_articles(
     *,
     seed: int = 0,
     date_order: DateOrder | None = None,
+    quota: Mapping[str, int] | None = None,
+    load: Callable[[Collection[date]], list[Article]] | None = None,
 ) -> list[Draft]:
     """A blank draft for each article of the wanted days.
 
     `source` is the news, or the folder that `topics` wrote. What `topics` chose for a day stands, whether
-    it is there or in `folder`, so a user can edit it.
+    it is there or in `folder`, so a user can edit it. `load` gives some days' news in place of `source`.
     """
     if not source.exists():
         raise UserError(f"{source} does not exist. Give the news file as --input_path.")
@@ -73,10 +80,13 @@ def choose_articles(
         if days:
             notice(f"{source} has no articles for {count(len(days), 'day')} (the first: {min(days)}).")
     elif days:
-        news = load_articles(source, min(days), max(days), date_order=date_order)
-        for selection, own in left.items():
-            found = select_articles(settings, news, min(own), max(own), selection, seed=seed) if own else {}
-            drafts += [Draft(each.article, selection) for day in found if day in own for each in found[day]]
+        news = load(days) if load else load_articles(source, min(days), max(days), date_order=date_order)
+        for how, own in left.items():
+            if own:
+                found = select_articles(
+                    settings, news, min(own), max(own), how, seed=seed, quota=quota, only=own
+                )
+                drafts += [Draft(each.article, how) for choices in found.values() for each in choices]
     return sorted(drafts, key=lambda draft: draft.day)
 
 
@@ -105,7 +115,11 @@ class Generation:
         self._settings, self._specs, self._folder, self._policy = settings, specs, folder, policy
         cap = max_new_tokens or settings.read(PositiveInt, *_CONFIG, "max_new_tokens")
         self._sampling = Sampling(temperature=0, max_new_tokens=cap)
+        # At temperature 0 a new sample would be the same reply.
+        warmer = settings.read(NonNegativeFloat, *_CONFIG, "retry_temperature")
+        self._resampling = replace(self._sampling, temperature=warmer)
         shapes = {stage.name: ((*_ARTICLE_FIELDS, *stage.fields), stage.needs) for stage in STAGES}
+        shapes |= {earlier: shapes[name] for name, earlier in _EARLIER.items()}
         shapes |= {name: (fields, fields) for name, fields in _PIECES.items()}
         self._templates = {
             (language, name): Template(settings, *_CONFIG, language, name, fields=fields, needs=needs)
@@ -120,7 +134,7 @@ class Generation:
         for stage in STAGES:
             runner = self._runner(stage, journal)
             going = [draft for draft in drafts if draft.status == "unfinished"]
-            requests = [self._request(stage, draft) for draft in going]
+            requests = self._requests(stage, going, runner)
             usages[stage.name] = runner.plan(requests)
             if check and usages[stage.name].calls:
                 runner.check()
@@ -131,31 +145,57 @@ class Generation:
                     _take(stage, draft, result)
         return usages, drafts
 
-    def run(self, drafts: Sequence[Draft]) -> bool:
-        """Fill in the drafts. False if running again could finish more."""
-        going = list(drafts)
+    def run(self, drafts: Sequence[Draft], save: Callable[[], None] = lambda: None) -> bool:
+        """Fill in the drafts, and `save` them however that ends. False if running again could finish more."""
         with Journal.locked(self._folder, _JOURNAL) as journal:
-            for stage in STAGES:
-                requests = [self._request(stage, draft) for draft in going]
-                results = self._runner(stage, journal).ask(requests, f"Generating ({stage.name})")
-                answered = []
-                for draft, result in zip(going, results, strict=True):
-                    if result is None or unfinished(result):
-                        draft.problem = f"{stage.name}: {CAUSES[status_of(result)]}"
-                    else:
-                        _take(stage, draft, result)
-                        answered.append(draft)
-                going = [draft for draft in answered if draft.status == "unfinished"]
+            runners: list[Runner] = []
+
+            def ask() -> list[Result | None]:
+                going, results = [draft for draft in drafts if draft.status == "unfinished"], []
+                for stage in STAGES:
+                    runners.append(self._runner(stage, journal))
+                    results += (replies := self._ask(stage, going, runners[-1]))
+                    pairs = zip(going, replies, strict=True)
+                    going = [d for d, reply in pairs if d.status == "unfinished" and not unfinished(reply)]
+                return results
+
+            # `write_drafts` guards each day's file for itself.
+            finished = ask_then_save(runners, ask, list, save, None)
         done = sum(draft.status == "done" for draft in drafts)
         notice(f"Made questions from {done:,} of {count(len(drafts), 'article')}.")
         for problem, number in Counter(draft.problem for draft in drafts if draft.problem).items():
             notice(f"  {count(number, 'article')} gave none ({problem}).")
-        return all(draft.status != "unfinished" for draft in drafts)
+        return finished
+
+    def _ask(self, stage: type[Stage], drafts: list[Draft], runner: Runner) -> list[Result | None]:
+        requests = self._requests(stage, drafts, runner)
+        results = runner.ask(requests, f"Generating ({stage.name})")
+        for draft, request, result in zip(drafts, requests, results, strict=True):
+            if result is None or unfinished(result):
+                draft.problem = f"{stage.name}: {CAUSES[status_of(result)]}"
+                continue
+            _take(stage, draft, result)
+            usage = runner.usage([request]).as_json()
+            call = {"id": runner.model.id} | {name: usage[name] for name in _USAGE}
+            draft.calls[f"{stage.name} {request.sample} {runner.model.id}"] = call
+        return results
 
     def _runner(self, stage: type[Stage], journal: Journal) -> Runner:
         return Runner(self._specs[stage.name], self._settings, journal, self._policy)
 
-    def _request(self, stage: type[Stage], draft: Draft) -> Request:
+    def _requests(self, stage: type[Stage], drafts: list[Draft], runner: Runner) -> list[Request]:
+        def choose(draft: Draft) -> Request:
+            request = self._request(stage, draft, stage.name)
+            own = self._settings.origin(*_CONFIG, language_of(draft.article.text), stage.name) == "user"
+            if stage.name not in _EARLIER or own or self._policy.fresh:
+                return request
+            both = [request, self._request(stage, draft, _EARLIER[stage.name])]
+            saved = zip(both, runner.saved(both), strict=True)
+            return next((each for each, result in saved if not unfinished(result)), request)
+
+        return [*map(choose, drafts)]
+
+    def _request(self, stage: type[Stage], draft: Draft, template: str) -> Request:
         language = language_of(draft.article.text)
 
         def fill(name: str, **values: str) -> str:
@@ -169,8 +209,9 @@ class Generation:
             if each.wrong_options:
                 listed.append(fill("wrong", options=" | ".join(each.wrong_options)))
         made = {"summary": draft.summary, "keypoint": draft.keypoint, "questions": "\n".join(listed)}
-        prompt = fill(stage.name, **draft.article.row(), **made)
-        return Request(prompt, self._sampling, expected_tokens=stage.expected_tokens)
+        prompt, sample = fill(template, **draft.article.row(), **made), draft.samples.get(stage.name, 0)
+        sampling = self._resampling if sample else self._sampling
+        return Request(prompt, sampling, sample=sample, expected_tokens=stage.expected_tokens)
 
 
 def _take(stage: type[Stage], draft: Draft, result: Result) -> None:

@@ -15,7 +15,7 @@ from ..base import Scores, Table
 from ..diagnostics import Diagnostics, refused
 from ..records import Answer, Headline, Record, choice_record, coverage
 from .questions import CLOSED, GOLD, LETTERS, OPEN, choices_of, letter_of
-from .trends import trailing_mean, year_over_year
+from .trends import _decline, _shown_change, _shown_slope, _slopes, trailing_mean, year_over_year
 
 _SETTINGS = {CLOSED: ("Closed book", "闭卷"), OPEN: ("Open book", "开卷"), GOLD: ("Gold article", "给定原文")}
 _TYPES = {"tf": ("true/false", "判断题"), "mc": ("multiple choice", "选择题")}
@@ -117,7 +117,15 @@ def _figures(headline: Headline, knowledge_cutoff: str | None) -> dict[str, Any]
         figures[name] = {each: found[each].value for each in found}
         figures[f"{name}_intervals"] = {each: found[each].interval for each in found}
         figures[f"{name}_items"] = {each: found[each].items for each in found}
+    refusals = replace(headline, records=[replace(each, score=float(refused(each))) for each in scored])
+    for name, group in (("yearly", "year"), ("monthly", "month")):
+        figures[f"{name}_refusal_rate"] = {period: each.value for period, each in refusals.by(group).items()}
+    answered = headline.over(lambda record: None if refused(record) else record.score)
     return figures | {
+        "accuracy_without_refusals": answered.value if answered else None,
+        "accuracy_without_refusals_interval": answered.interval if answered else None,
+        "decline": _decline(figures["monthly"]),
+        "slopes": _slopes(figures["monthly"], knowledge_cutoff),
         "smoothed": trailing_mean(figures["monthly"]),
         "yoy": year_over_year(figures["monthly"], knowledge_cutoff),
         "without_articles": _number_with(headline, "without_articles"),
@@ -179,15 +187,26 @@ def _tables(
     headlines: list[Headline], content: dict[str, Any], checks: Diagnostics, cutoff: str | None
 ) -> list[Table]:
     years: dict[str, dict[str, Estimate]] = defaultdict(dict)
-    changes, details = [], []
+    changes, details, slopes, refusals = [], [], [], []
     for headline in headlines:
         setting, _, kind = headline.key.rpartition("/")
         for year, result in _by(headline, "year").items():
             years[f"{setting} {year}"][kind] = result
         figures = content[setting][kind]
         if figures["yoy"]["average"] is not None:
-            shown = [None if each is None else f"{each:+.2f}%" for each in figures["yoy"].values()]
-            changes.append([headline.key, *shown])
+            changes.append([headline.key, *map(_shown_change, figures["yoy"].values())])
+        if figures["slopes"]["average"] and figures["slopes"]["average"]["interval"]:
+            slopes.append(
+                [
+                    headline.key,
+                    *map(_shown_slope, figures["slopes"].values()),
+                    _shown_change(figures["decline"]),
+                ]
+            )
+        if figures["refusal_rate"]:
+            rates = ", ".join(f"{year} {rate:.1%}" for year, rate in figures["yearly_refusal_rate"].items())
+            rest = figures["accuracy_without_refusals"]
+            refusals.append([headline.key, None if rest is None else f"{rest:.4f}", rates])
         if figures["accuracy"] is not None:
             positions = checks.content.get("positions", {}).get(headline.key, {})
             details.append(
@@ -200,6 +219,8 @@ def _tables(
             [[row, *map(years[row].get, _TYPES)] for row in years],
         ),
         Table(["Year-over-year change", *around, "All months"], changes),
+        Table(["Slope, in points a month", *around, "All months", "First month to last"], slopes),
+        Table(["Refusals", "Accuracy without them", "By year"], refusals),
         Table(["Checks", "Refused", ""], details),
     ]
 

@@ -64,7 +64,7 @@ class Series:
     def _index(self) -> Path:
         from .retrieval.steps import tokenize_news
 
-        return tokenize_news(self.news, self.target, date_order=self.options.date_order)
+        return tokenize_news(self.news, self.target, date_order=self.options.date_order, strict=False)
 
     def _retrieve(self, rows: list[dict[str, Any]], cutoff: date) -> Iterator[tuple[str, Any]]:
         from .retrieval.steps import retrieve

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError, model_validator
 
 from ... import files
 from ...replies import split_reasoning
@@ -15,6 +15,17 @@ from ..records import digest
 from .drafts import Draft, Question
 
 _NOTHING = {"", "null", "none", "n/a", "nokeypoint", "nonewevent", "无", "没有", "暂无"}
+_CATEGORIES = {
+    "Economics & Business": "econom|business|financ|经济|商业|财经",
+    "Politics & Governance": "politic|govern|政治|治理|时政",
+    "Security & Defense": "securit|defen[sc]e|安全|国防|军事",
+    "Arts & Recreation": r"arts?\b|recreation|艺术|娱乐",
+    "Sports": "sport|体育",
+    "Environment & Energy": "environment|energy|环境|能源",
+    "Healthcare & Biology": "health|biolog|医|健康|生物",
+    "Science & Tech": "scien|tech|科学|科技",
+    "Education & Research": "educat|research|教育|研究",
+}
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -137,30 +148,57 @@ class _Options(Stage):
         return cls(wrong_options=(options, options))
 
 
+class _Criterion(BaseModel):
+    reason: str | None = None
+    points: _Points
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_points_alone(cls, given: Any) -> Any:
+        return given if isinstance(given, dict) else {"points": given}
+
+
 class _Review(BaseModel):
-    correct: _Points
-    answerable: _Points
-    no_leak: _Points
-    objective: _Points
-    clear_time: _Points
-    public_interest: _Points
-    not_obvious: _Points
+    correct: _Criterion
+    answerable: _Criterion
+    no_leak: _Criterion
+    objective: _Criterion
+    clear_time: _Criterion
+    public_interest: _Criterion
+    not_obvious: _Criterion
+    category: Any = None
+
+
+def _category(given: Any) -> str:
+    """The paper's name for it. A review that gives none leaves the question without one."""
+    typed = files.text(given)
+    if not re.search(r"\w", typed):
+        return ""
+    found = {
+        match.start(): name
+        for name, words in _CATEGORIES.items()
+        if (match := re.search(f"(?<![a-z])(?:{words})", typed, re.IGNORECASE))
+    }
+    return found[min(found)] if found else "Others"
 
 
 class _Reviews(Stage):
     name = "review"
-    expected_tokens = 220
+    expected_tokens = 900
 
     reviews: Annotated[list[_Review], Field(min_length=4, max_length=4)]
 
     def add_to(self, draft: Draft) -> None:
         for question, review in zip(draft.questions, self.reviews, strict=True):
-            question.review = review.model_dump()
+            criteria = {name: each for name, each in review if isinstance(each, _Criterion)}
+            question.review = {name: each.points for name, each in criteria.items()}
+            question.reasons = {name: each.reason for name, each in criteria.items() if each.reason}
+            question.category = _category(review.category)
         draft.status = "done"
 
     @classmethod
     def stand_in(cls, draft: Draft) -> Stage:
-        return cls(reviews=[_Review(**dict.fromkeys(_Review.model_fields, 2))] * 4)
+        return cls.model_validate({"reviews": [dict.fromkeys(_Review.model_fields, 2)] * 4})
 
 
 STAGES: tuple[type[Stage], ...] = (_Summary, _Questions, _Options, _Reviews)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
@@ -15,7 +15,7 @@ from ...errors import UserError
 from ...notices import count, notice
 from ...runs import Run
 from ...settings import Settings
-from .language import Languages
+from .language import Languages, language_of
 from .news import COLUMNS, Article, DateOrder, draw, fit_for_questions, load_articles
 
 Selection = Literal["random", "selected"]
@@ -40,28 +40,47 @@ class Choice:
 
 
 def select_articles(
-    settings: Settings, articles: Iterable[Article], start: date, end: date, how: Selection, *, seed: int = 0
+    settings: Settings,
+    articles: Iterable[Article],
+    start: date,
+    end: date,
+    how: Selection,
+    *,
+    seed: int = 0,
+    quota: Mapping[str, int] | None = None,
+    only: Collection[date] | None = None,
 ) -> dict[date, list[Choice]]:
     """The choices of each day from `start` to `end` that has an article fit for questions, oldest first.
 
     `articles` is what `load_articles` gave. A day's choices depend on its own articles and the seed alone.
-    Notices name the days that had too few articles or topics.
+    Notices name the days that had too few articles or topics. With a `quota`, each language is chosen from
+    apart, and gets the number that it names, or else `articles_per_day`. `only` narrows the days.
     """
     if start > end:
         raise UserError(f"--start_date {start} is after --end_date {end}. Swap them.")
     rules = settings.read(_Rules, "daily_oracle", "topics")
-    in_range = [article for article in articles if start <= article.date <= end]
+    wanted = (
+        {start + timedelta(offset) for offset in range((end - start).days + 1)} if only is None else {*only}
+    )
+    in_range = [article for article in articles if article.date in wanted]
     fit = fit_for_questions(in_range, Languages.read(settings))
     notice(
         f"From {start} to {end}, {len(fit):,} of {count(len(in_range), 'article')} suit questions "
         "by length and title (daily_oracle.languages in the config)."
     )
-    days: dict[date, list[Article]] = {}
+    pools: dict[str, dict[date, list[Article]]] = {}
     for article in fit:
-        days.setdefault(article.date, []).append(article)
-    chosen = {day: _choose(days[day], how, rules, seed) for day in sorted(days)}
-    _tell_shortfalls(chosen, start, end, how, rules.articles_per_day)
-    return chosen
+        language: str = "" if quota is None else language_of(article.text)
+        pools.setdefault(language, {}).setdefault(article.date, []).append(article)
+    chosen: dict[date, list[Choice]] = {}
+    for language, days in sorted(pools.items()):
+        if number := (quota or {}).get(language, rules.articles_per_day):
+            own = {day: _choose(days[day], how, rules, number, seed) for day in sorted(days)}
+            _tell_shortfalls(own, how, number, f" ({language})" if len(pools) > 1 else "")
+            for day, choices in own.items():
+                chosen.setdefault(day, []).extend(choices)
+    _tell("No article suits questions", sorted(wanted - set(chosen)))
+    return dict(sorted(chosen.items()))
 
 
 def write_topics(
@@ -73,13 +92,14 @@ def write_topics(
     *,
     seed: int = 0,
     date_order: DateOrder | None = None,
+    quota: Mapping[str, int] | None = None,
 ) -> dict[date, list[Choice]]:
     """The `topics` step: selects by hot topic, and writes each day's choices to its `selected_file`.
 
     A day without a fit article gets no file. `load_articles` reads such a file like any other news.
     """
     articles = load_articles(news_path, start, end, date_order=date_order)
-    chosen = select_articles(settings, articles, start, end, "selected", seed=seed)
+    chosen = select_articles(settings, articles, start, end, "selected", seed=seed, quota=quota)
     for day, choices in chosen.items():
         rows = [{**choice.article.row(), "topic_size": choice.topic_size} for choice in choices]
         path, data = selected_file(output, day), files.csv_bytes(rows, [*COLUMNS, "topic_size"])
@@ -93,12 +113,12 @@ def selected_file(output: Path, day: date) -> Path:
     return output / day.isoformat() / "articles_selected.csv"
 
 
-def _choose(articles: list[Article], how: Selection, rules: _Rules, seed: int) -> list[Choice]:
-    hot = _hot_topics(articles, rules)[: rules.articles_per_day] if how == "selected" else []
+def _choose(articles: list[Article], how: Selection, rules: _Rules, number: int, seed: int) -> list[Choice]:
+    hot = _hot_topics(articles, rules)[:number] if how == "selected" else []
     taken = {choice.article for choice in hot}
     others = (article for article in articles if article not in taken)
     # With one seed for both kinds, a quiet day would give each of them the same articles.
-    return hot + [Choice(each) for each in draw(others, rules.articles_per_day - len(hot), f"{how} {seed}")]
+    return hot + [Choice(each) for each in draw(others, number - len(hot), f"{how} {seed}")]
 
 
 def _hot_topics(articles: list[Article], rules: _Rules) -> list[Choice]:
@@ -111,17 +131,14 @@ def _hot_topics(articles: list[Article], rules: _Rules) -> list[Choice]:
     return [Choice(articles[cluster.centre], cluster.size) for cluster in tight]
 
 
-def _tell_shortfalls(
-    chosen: dict[date, list[Choice]], start: date, end: date, how: Selection, wanted: int
-) -> None:
-    days = (start + timedelta(offset) for offset in range((end - start).days + 1))
-    _tell("No article suits questions", [day for day in days if day not in chosen])
+def _tell_shortfalls(chosen: dict[date, list[Choice]], how: Selection, wanted: int, language: str) -> None:
     _tell(
-        f"Fewer than {wanted} articles suit questions", [day for day in chosen if len(chosen[day]) < wanted]
+        f"Fewer than {wanted} articles{language} suit questions",
+        [day for day in chosen if len(chosen[day]) < wanted],
     )
     if how == "selected":
         filled = [day for day, choices in chosen.items() if not choices[-1].topic_size]
-        _tell(f"Fewer than {wanted} hot topics were found, so random articles fill in,", filled)
+        _tell(f"Fewer than {wanted} hot topics{language} were found, so random articles fill in,", filled)
 
 
 def _tell(what: str, days: Sequence[date]) -> None:

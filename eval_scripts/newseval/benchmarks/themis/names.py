@@ -14,7 +14,8 @@ from ..records import digest
 OVERALL = "overall_stats.json"
 _PREFIX = "evaluation_"
 _PERTURBATIONS = "perturbations.json"
-_OTHERS = (OVERALL, _PERTURBATIONS, "themis_run.json", "themis_journal.jsonl")
+_SETS = "correlation_by_set.json"
+_OTHERS = (OVERALL, _SETS, _PERTURBATIONS, "themis_run.json", "themis_journal.jsonl")
 _LONGEST_BYTES = 200
 
 

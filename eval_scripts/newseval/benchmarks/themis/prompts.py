@@ -42,7 +42,8 @@ class Prompts:
     A classifier gets the source and the text alone.
     """
 
-    def __init__(self, settings: Settings, model: Model, weighted: bool = False) -> None:
+    def __init__(self, settings: Settings, model: Model, weighted: bool = False, chat: bool = False) -> None:
+        """`chat` keeps served Themis weights on our own prompt."""
         if weighted and model.classifier:
             raise UserError(
                 f"{model.id} is a classifier, whose score is a probability already. Drop --weighted."
@@ -51,11 +52,13 @@ class Prompts:
         self._scale = scale_tokens(_SCALE.low, _SCALE.high) if weighted else ()
         self.read = _classifier_output if model.classifier else _weighted_output if weighted else _output
         themis = _is_themis(model.id)
-        self._raw = themis and model.local
-        if themis and not model.local:
+        served = themis and not model.local and not chat
+        self._served_raw = served and bool(settings.get("themis", "weights_prompt"))
+        self._raw = (themis and model.local) or self._served_raw
+        if served and not self._raw:
             notice_once(
-                "Warning: a chat API cannot take the raw prompt that Themis was trained on, so it gets our "
-                "wording and may rate worse than in the paper. Run the weights here, without --base_url."
+                "Warning: the prompt that Themis was trained on is not installed, so it gets our wording and "
+                f"may rate worse than in the paper. `{command('data')} themis` installs it."
             )
         first = "weights_prompt" if self._raw else "prompt"
         keys = [("themis", first), ("themis", f"{first}_with_addition")]

@@ -40,13 +40,16 @@ def write_evaluation(
     return path
 
 
+def _correlated(run: Run) -> dict[str, dict[str, Any]]:
+    jobs = run.manifest["jobs"].items()
+    return {
+        name: job for name, job in jobs if job.get("correlation") and run.path(result_file(name)).exists()
+    }
+
+
 def write_overall(run: Run, weighted: bool = False) -> Path | None:
     """The correlations of all the folder's result files, also those of earlier commands."""
-    jobs = {
-        name: job
-        for name, job in run.manifest["jobs"].items()
-        if job.get("correlation") and run.path(result_file(name)).exists()
-    }
+    jobs = _correlated(run)
     stats = {name: job["correlation"] for name, job in jobs.items() if job.get("weighted", False) == weighted}
     if others := [name for name in jobs if name not in stats]:
         notice(
