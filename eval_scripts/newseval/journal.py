@@ -1,7 +1,7 @@
 """The append-only record of every result, so that nothing is paid for twice.
 
-A JSON Lines file: `{"format_version": 1}`, then one line for each result, and one for each
-`--fresh` that names the keys whose earlier results no longer count.
+A JSON Lines file: `{"format_version": 1}`, then one line for each result, one for each
+`--fresh` that names the keys whose earlier results no longer count, and one for each step of a batch.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,19 @@ class Entry:
     endpoint: str
 
 
+@dataclass(frozen=True)
+class _Submission:
+    """A batch whose results are not collected yet. Without an `id`, it may never have been made."""
+
+    intent: str
+    source: dict[str, str]
+    file: str
+    keys: list[str]
+    raw: bool
+    scale: list[str]
+    id: str | None = None
+
+
 class Journal:
     """Reading needs no lock. To write, use `Journal.locked`."""
 
@@ -52,6 +65,7 @@ class Journal:
         self.entries: dict[str, Entry] = {}
         self.sources: dict[str, Source] = {}
         """By name, the source of its latest result."""
+        self._batches: dict[str, _Submission] = {}
         self._whole_bytes = 0
         self._descriptor: int | None = None
         if self.path.exists():
@@ -80,6 +94,21 @@ class Journal:
         if known := [key for key in keys if key in self.entries]:
             self._append({"superseded": known})
 
+    def _note_batch(self, intent: str, **facts: Any) -> None:
+        self._append({"intent": intent, **facts})
+        assert self._descriptor is not None
+        with suppress(OSError):
+            os.fsync(self._descriptor)
+
+    def _open_batches(self, source: Source) -> list[_Submission]:
+        own = (source.id, source.endpoint)
+        return [
+            each for each in self._batches.values() if (each.source["id"], each.source["endpoint"]) == own
+        ]
+
+    def _under_way(self, source: Source) -> set[str]:
+        return {key for each in self._open_batches(source) for key in each.keys}
+
     def _load(self) -> None:
         damaged = 0
         try:
@@ -90,7 +119,7 @@ class Journal:
                     self._whole_bytes += len(line)
                     try:
                         self._apply(json.loads(line))
-                    except (ValueError, KeyError, TypeError):
+                    except (ValueError, KeyError, TypeError, AttributeError):
                         damaged += 1
         except OSError as error:
             raise UserError(f"Cannot read {self.path}: {error.strerror}. Check its permissions.") from None
@@ -102,6 +131,11 @@ class Journal:
     def _apply(self, line: dict[str, Any]) -> None:
         if "format_version" in line:
             check_format(self.path, line["format_version"], FORMAT_VERSION)
+        elif line.get("ended"):
+            self._batches.pop(line["intent"], None)
+        elif "intent" in line:
+            earlier = self._batches.get(line["intent"])
+            self._batches[line["intent"]] = replace(earlier, **line) if earlier else _Submission(**line)
         elif "superseded" in line:
             for key in line["superseded"]:
                 self.entries.pop(key, None)

@@ -9,6 +9,7 @@ from itertools import islice
 from threading import Event
 from typing import TypeVar
 
+from ._batching import Batching
 from .errors import Unfinished, UserError
 from .journal import Journal, Source
 from .models import candidates, canonical_name
@@ -28,6 +29,10 @@ class Policy:
 
     fresh: bool = False
     budget: Budget = field(default_factory=Budget)
+    batch: bool = False
+    """Ask through the provider's batch service."""
+    wait: bool = True
+    """For the batches to end."""
 
 
 def unfinished(result: Result | None) -> bool:
@@ -76,12 +81,16 @@ class Runner:
 
     def plan(self, requests: Sequence[Request]) -> Usage:
         """What `ask` would still have to pay for. Calls nothing."""
-        return self._estimate(self._pending(requests, self._keys(requests)).values())
+        return self._estimate(self._unsent(self._pending(requests, self._keys(requests))).values())
 
     def check(self) -> None:
         """Raise for a missing key, package or price, before anything is loaded or paid for."""
         self._with_fallback(lambda: self.model.check())
         self._policy.budget.check(self.model)
+        if self._in_batches:
+            self.model._batch_service()
+        elif self._policy.batch:
+            notice_once(f"{self.model.id} runs on this machine, so --batch changes nothing for it.")
 
     def ask(
         self, requests: Sequence[Request], doing: str, until: Callable[[Request, Result], bool] | None = None
@@ -105,6 +114,18 @@ class Runner:
                 if not unfinished(entry.result):
                     usage.times.append(entry.time)
         return usage
+
+    @property
+    def _in_batches(self) -> bool:
+        return self._policy.batch and not self.model.local
+
+    @property
+    def _source(self) -> Source:
+        return Source(self._name, self.model.id, self.model.endpoint)
+
+    def _unsent(self, pending: dict[str, Request]) -> dict[str, Request]:
+        under_way = self._journal._under_way(self._source)
+        return {key: request for key, request in pending.items() if key not in under_way}
 
     def _with_fallback(self, action: Callable[[], T]) -> T:
         while True:
@@ -190,9 +211,22 @@ class Runner:
                 f"{doing}: an earlier release took {count(len(misread), 'failed request')} for answered"
                 f"{self._quote(misread, 'Asking again costs')}."
             )
+        if elsewhere := {
+            each.source["endpoint"]
+            for each in self._journal._batches.values()
+            if each.source["id"] == model.id
+        } - {model.endpoint}:
+            notice_once(
+                f"Warning: a batch at {', '.join(sorted(elsewhere))} is not collected. Run "
+                "that command again."
+            )
+        if unsent := self._unsent(pending):
+            quote = self._quote(list(unsent.values()), "That costs")
+            notice(f"{doing}: {count(len(unsent), 'request')} to {model.id}{quote}.")
+        if self._journal._open_batches(self._source) or (pending and self._in_batches):
+            self._collect_batches(pending, doing)
+            pending = {} if self._in_batches else self._unsent(self._pending(requests, keys))
         if pending:
-            quote = self._quote(list(pending.values()), "That costs")
-            notice(f"{doing}: {count(len(pending), 'request')} to {model.id}{quote}.")
             self._collect(pending, doing)
         self._warn_of_reasoning(requests, keys)
 
@@ -201,7 +235,7 @@ class Runner:
         return f". {words} about {self._estimate(requests).cost:.4f} {price.currency}" if price else ""
 
     def _estimate(self, requests: Iterable[Request]) -> Usage:
-        usage = Usage(self.model)
+        usage = Usage(self.model, batch=self._in_batches)
         for request in requests:
             usage.add(request)
         return usage
@@ -240,9 +274,44 @@ class Runner:
         if left and budget.limit is not None and not self._enough:
             notice(f"Stopped at --max_cost {budget.limit:g} with {len(left):,} left. Run {again} to go on.")
 
+    def _collect_batches(self, pending: dict[str, Request], doing: str) -> None:
+        """Without `--batch` too, a batch that is under way is collected, and never asked for beside."""
+        budget, source, usage = self._policy.budget, self._source, Usage(self.model, batch=True)
+        self.model._prepare(list(pending.values()))
+        self._stale = list(pending) if self._policy.fresh else []
+        wanted: dict[str, Request] = {}
+        for key, request in pending.items() if self._in_batches else ():
+            # No call can go ahead to show the real price, so the budget goes by the estimate.
+            usage.add(request)
+            if not budget.allows(self.model, usage.cost or 0.0):
+                notice(
+                    f"--max_cost {budget.limit:g} leaves out {count(len(pending) - len(wanted), 'request')}."
+                )
+                break
+            wanted[key] = request
+        with closing(Progress(doing, len(pending), self.model)) as progress:
+
+            def take(key: str, result: Result) -> None:
+                self._record(key, source, result)
+                request = pending.get(key, Request(""))
+                budget.pay(self.model, request, progress.add(request, result))
+
+            batching = Batching(self.model._batch_service(), self._journal, source, take, self._policy.fresh)
+            batching.run(wanted, self._in_batches and self._policy.wait)
+        if waiting := len(under_way := self._journal._under_way(source)):
+            notice(
+                f"{count(waiting, 'request')} still in a batch. Run the same command later for the results."
+            )
+        results = (self._journal.entries.get(key) for key in wanted if key not in under_way)
+        if causes := [each.result.cause for each in results if each and unfinished(each.result)]:
+            notice(
+                f"{count(len(causes), 'request')} failed (the first: {causes[0]}). Run the "
+                "same command again "
+                "to ask for those alone."
+            )
+
     def _round(self, keys: list[str], left: dict[str, Request], progress: Progress) -> None:
-        model, budget = self.model, self._policy.budget
-        source = Source(self._name, model.id, model.endpoint)
+        model, budget, source = self.model, self._policy.budget, self._source
         requests, stop = [left[key] for key in keys], Event()
         left_at_the_end = len(left) - len(keys)
 

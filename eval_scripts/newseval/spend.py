@@ -109,6 +109,8 @@ class Usage:
         tokens = f"{about}{self.input_tokens:,} tokens in and {self.output_tokens:,} out"
         if price := self.model.price:
             cost = f"{about}{self.cost:.4f} {price.currency} at the prices of {price.date}"
+            if self._other_cost and price.batch is not None:
+                cost += f" ({self._other_cost:.4f} {'without' if self.batch else 'with'} --batch)"
         else:
             cost = "no charge" if self.model.local else "price unknown"
         took = self.latency

@@ -14,6 +14,7 @@ LAYERS = [
     ["benchmarks", "official"],
     ["_asking"],
     ["runner"],
+    ["_batching"],
     ["journal", "progress", "spend"],
     ["models"],
     ["runs", "replies", "agreement", "settings"],

@@ -48,7 +48,7 @@ def test_the_real_files_install_and_the_others_are_reported(publisher, real, kin
         assert words in done.stdout
 
     write_bytes(publisher.root / "dataset" / "news_sorted.json", reordered)
-    assert "your own copy of the official items" in run("get_data.py", "newsbench", *flags).stdout
+    assert "your own copy of the official items" in run("get_data.py", "newsbench", *flags, code=1).stdout
     listed = run("get_data.py", "--list", *flags).stdout
     for words in (
         "newsbench: installed",

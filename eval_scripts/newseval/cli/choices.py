@@ -41,7 +41,10 @@ def options(args: Namespace) -> Options:
 
 
 def policy(args: Namespace) -> Policy:
-    return Policy(args.fresh, Budget(getattr(args, "max_cost", None)))
+    batch, no_wait = (getattr(args, name, False) for name in ("batch", "no_wait"))
+    if no_wait and not batch:
+        raise UserError("--no_wait goes with --batch. Add that, or drop it.")
+    return Policy(args.fresh, Budget(getattr(args, "max_cost", None)), batch, not no_wait)
 
 
 def model_spec(args: Namespace, name: str, kind: Literal["local", "api", "any"] = "any") -> ModelSpec:

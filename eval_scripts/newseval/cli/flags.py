@@ -174,6 +174,16 @@ def add_asking(parser: ArgumentParser, api: bool = True) -> None:
             metavar="AMOUNT",
             help="stop at this spend, in the price's currency",
         )
+        add(
+            "--batch",
+            action="store_true",
+            help="use the provider's batch service: about half the price, within a day",
+        )
+        add(
+            "--no_wait",
+            action="store_true",
+            help="with --batch: submit and exit 1; the same command collects later",
+        )
 
 
 def add_engine(parser: ArgumentParser, short_flags: bool = False) -> None:

@@ -181,6 +181,13 @@ class Model(ABC):
         processes are freed when the generator ends or is closed.
         """
 
+    def _batch_service(self) -> Any:
+        raise UserError(f"{self.id} has no batch service. Drop --batch.")
+
+    def _prepare(self, requests: Sequence[Request]) -> None:
+        """Refuse what cannot be asked."""
+        self.check()
+
     def _continue_from(self, endpoint: str) -> None:  # noqa: B027
         """Told where this run's latest result came from, so that it can go on as it was made."""
 

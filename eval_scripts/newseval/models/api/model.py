@@ -106,6 +106,15 @@ class ApiModel(Model):
         except Stopped as stopped:
             raise self._explain(stopped.fault, stopped.after_results) from None
 
+    def _batch_service(self) -> Any:
+        from ._batch_service import BatchService
+
+        if not self._dialect.batch:
+            raise UserError(
+                f"{self.endpoint} has no batch service for {self.id} in OpenAI's protocol. Drop --batch."
+            )
+        return BatchService(self, self._dialect.batch)
+
     def _as_first_released(self) -> Model | None:
         if self._first_dialect == self._dialect:
             return None

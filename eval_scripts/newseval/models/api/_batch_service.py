@@ -1,0 +1,180 @@
+"""A provider's batch service, in OpenAI's protocol. It keeps no state: `_batching.py` does."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+import requests
+from requests.adapters import HTTPAdapter, Retry
+
+from ...errors import Unfinished, UserError
+from ..base import ModelUnavailable, Request, Result
+from ._connection import broken
+from ._reading import parsed
+from .config import _Batch
+from .faults import Fault, classify
+
+if TYPE_CHECKING:
+    from .model import ApiModel
+
+_FINAL = ("completed", "failed", "expired", "cancelled")
+_PASSING = (429, 500, 502, 503, 504)
+
+
+class Refused(UserError):
+    """The service said no, so it did nothing."""
+
+    status = 0
+
+
+@dataclass(frozen=True)
+class Batch:
+    id: str
+    status: str
+    done: int
+    files: list[str]
+    errors: list[dict[str, Any]]
+    """Why the whole file was rejected."""
+
+    @property
+    def final(self) -> bool:
+        return self.status in _FINAL
+
+    @property
+    def rejected(self) -> bool:
+        return self.status == "failed" and not self.files
+
+
+class BatchService:
+    def __init__(self, model: ApiModel, limits: _Batch) -> None:
+        self._model, self.limits = model, limits
+        self._session = requests.Session()
+        # Never a POST, which may have been carried out although its reply was lost.
+        again = Retry(
+            4, backoff_factor=model._retry.first_wait, status_forcelist=_PASSING, raise_on_status=False
+        )
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, HTTPAdapter(max_retries=again))
+
+    def line(self, key: str, request: Request) -> bytes:
+        line = {
+            "custom_id": key,
+            "method": "POST",
+            "url": self._url(request),
+            "body": self._model._body(request),
+        }
+        return json.dumps(line).encode() + b"\n"
+
+    def upload(self, content: bytes) -> str:
+        file = {"file": ("newseval.jsonl", content, "application/jsonl")}
+        return str(self._json("POST", "/files", data={"purpose": "batch"}, files=file)["id"])
+
+    def create(self, file: str, like: Request, intent: str) -> Batch:
+        body = {"input_file_id": file, "endpoint": self._url(like), "completion_window": "24h"}
+        return _batch(self._json("POST", "/batches", json=body | {"metadata": {"newseval": intent}}))
+
+    def find(self, file: str) -> Batch | None:
+        """The batch that was made from this upload. The list has no filter, so it is read page by page."""
+        query: dict[str, Any] = {"limit": 100}
+        while True:
+            page = self._json("GET", "/batches", "data", params=query)
+            listed = page["data"] or []
+            if found := next((each for each in listed if each.get("input_file_id") == file), None):
+                return _batch(found)
+            if not (listed and page.get("has_more")) or query.get("after") == listed[-1]["id"]:
+                return None
+            query["after"] = listed[-1]["id"]
+
+    def get(self, batch: str) -> Batch:
+        return _batch(self._json("GET", f"/batches/{quote(batch, safe='')}"))
+
+    def results(self, batch: Batch, like: Request) -> Iterator[tuple[str, Result, bool]]:
+        """Each line's key and result, and whether asking again at once could mend a failure."""
+        for file in batch.files:
+            for line in self._call("GET", f"/files/{quote(file, safe='')}/content").content.splitlines():
+                row = parsed(line.decode("utf-8-sig", "replace"))
+                if isinstance(row, dict) and isinstance(row.get("custom_id"), str):
+                    result, passing = self._result(row, like)
+                    yield row["custom_id"], replace(result, batch=batch.id), passing
+
+    def rejection(self, batch: Batch) -> UserError:
+        said = "; ".join(dict.fromkeys(str(each.get("message") or each.get("code")) for each in batch.errors))
+        message = f"{self._model.endpoint} rejected the batch {batch.id}: {self._model._reader.cause(said)}."
+        gone = any(each.get("code") == "model_not_found" for each in batch.errors)
+        return (ModelUnavailable if gone else UserError)(
+            f"{message} Nothing was billed. Mend that, or drop --batch."
+        )
+
+    def _result(self, row: Mapping[str, Any], like: Request) -> tuple[Result, bool]:
+        model, response = self._model, row.get("response")
+        if not isinstance(response, dict) or not response.get("body"):
+            response = {"status_code": 500, "body": {"error": row.get("error")}}
+        body = response["body"]
+        read = model._read(
+            like, model._body(like), response.get("status_code") or 200, body, json.dumps(body)
+        )
+        if isinstance(read, Result):
+            return read, False
+        fault = (
+            read if isinstance(read, Fault) else Fault("retry", f"the provider refuses {read or 'logprobs'}")
+        )
+        failed = replace(
+            fault.result or Result("failed", model=model.id), outcome="failed", cause=fault.cause
+        )
+        return failed, fault.action in ("retry", "rate_limit")
+
+    def _url(self, request: Request) -> str:
+        return self.limits.url_prefix + self._model._path(request)
+
+    def _json(self, method: str, path: str, needs: str = "id", **content: Any) -> dict[str, Any]:
+        body = parsed(self._call(method, path, **content).text)
+        if not isinstance(body, dict) or needs not in body:
+            raise Unfinished(
+                f"{self._model.endpoint} does not answer {path} as a batch service does. Drop --batch."
+            )
+        return body
+
+    def _call(self, method: str, path: str, **content: Any) -> requests.Response:
+        model, target = self._model, self._model._target(path)
+        headers = {name: value for name, value in target.headers.items() if name != "Content-Type"}
+        later = "What was submitted is kept; the same command goes on from here."
+        try:
+            # With an `auth` of its own, no .netrc replaces the key.
+            reply = self._session.request(
+                method,
+                target.url,
+                headers=headers,
+                auth=lambda request: request,
+                allow_redirects=False,
+                timeout=(target.connect_timeout, target.timeout),
+                **content,
+            )
+        except requests.RequestException as error:
+            cause = model._reader.cause(broken(error, not isinstance(error, requests.ConnectionError)).cause)
+            raise Unfinished(f"{model.endpoint} does not answer: {cause}. {later}") from None
+        if reply.status_code < 300:
+            return reply
+        rule, cause = classify(reply.status_code, parsed(reply.text), reply.text, model._provider.errors, ())
+        cause = model._reader.cause(cause).rstrip(".")
+        if reply.status_code in (404, 405, 501) and method == "POST":
+            message = f"{model.endpoint} has no batch service ({cause}). Drop --batch."
+        elif reply.status_code >= 500 or reply.status_code == 408:
+            raise Unfinished(f"{model.endpoint} fails at {path}: {cause}. {later}")
+        elif rule.action == "bad_key":
+            message = f"{model.endpoint} refused the key: {cause}. {model._endpoint.key_remedy}"
+        else:
+            message = f"{model.endpoint} refused {path}: {cause}. {later}"
+        refused = Refused(message)
+        refused.status = reply.status_code
+        raise refused
+
+
+def _batch(body: Mapping[str, Any]) -> Batch:
+    counts, errors = body.get("request_counts") or {}, (body.get("errors") or {}).get("data") or []
+    files = [str(body[name]) for name in ("output_file_id", "error_file_id") if body.get(name)]
+    done = (counts.get("completed") or 0) + (counts.get("failed") or 0)
+    return Batch(str(body["id"]), str(body.get("status")).lower(), done, files, errors)

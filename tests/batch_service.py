@@ -1,0 +1,134 @@
+"""OpenAI's batch service on loopback. It shuffles results, pages its list, and can expire or fail lines."""
+
+import json
+import random
+import threading
+from collections import Counter
+from email import message_from_bytes
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+from support import completion
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def handle_one(self):
+        url, service = urlsplit(self.path), self.server
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        parts = url.path.split("/")[2:]
+        step = {
+            ("POST", "files", 1): "upload",
+            ("POST", "batches", 1): "create",
+            ("POST", "chat", 2): "chat",
+            ("GET", "batches", 1): "list",
+            ("GET", "batches", 2): "poll",
+            ("GET", "files", 3): "download",
+        }[self.command, parts[0], len(parts)]
+        service.steps.append(step)
+        status, reply = service.before(step), {"error": {"message": "scripted fault"}}
+        if not status:
+            reply = getattr(service, step)(
+                body=body, parts=parts, query=parse_qs(url.query), headers=self.headers
+            )
+            status = service.after(step) or (200 if reply is not None else 404)
+        data = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    do_GET = do_POST = handle_one
+
+    def log_message(self, *args):
+        pass
+
+
+class BatchService(ThreadingHTTPServer):
+    """`fate(prompt, times)` is `ok`, `expired`, or a status. `before` and `after` may give a status."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.files, self.steps, self.submitted, self.billed = {}, [], Counter(), Counter()
+        self.batches = [
+            {"id": f"other{n}", "input_file_id": "other", "status": "completed"} for n in range(3)
+        ]
+        self.fate, self.answer = lambda prompt, times: "ok", lambda prompt: "1"
+        self.before = self.after = lambda step: None
+        self.polls_needed, self.queue = 1, 10**6
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        """A killed client hears no reply."""
+
+    def _store(self, content):
+        self.files[name := f"file{len(self.files)}"] = content
+        return name
+
+    def upload(self, body, headers, **_):
+        form = message_from_bytes(
+            f"Content-Type: {headers['Content-Type']}\n\n".encode() + body
+        ).get_payload()
+        assert form[0].get_payload() == "batch"
+        return {"id": self._store(form[1].get_payload(decode=True))}
+
+    def create(self, body, **_):
+        batch = json.loads(body) | {"id": f"batch{len(self.batches)}", "status": "in_progress", "polls": 0}
+        lines = [*map(json.loads, self.files[batch["input_file_id"]].splitlines())]
+        assert {line["url"] for line in lines} == {batch["endpoint"]} == {"/v1/chat/completions"}
+        self.batches.append(batch)
+        if len(lines) > self.queue:
+            batch |= {"status": "failed", "errors": {"data": [{"code": "token_limit_exceeded"}]}}
+            return batch
+        good, bad = [], []
+        for line in random.Random(0).sample(lines, len(lines)):
+            prompt, row = line["body"]["messages"][-1]["content"], {"custom_id": line["custom_id"]}
+            self.submitted[prompt] += 1
+            if (fate := self.fate(prompt, self.submitted[prompt])) == "ok":
+                good.append(row | {"response": {"status_code": 200, "body": self._answer(line["body"])}})
+            elif fate == "expired":
+                bad.append(
+                    row | {"response": None, "error": {"code": "batch_expired", "message": "Too late."}}
+                )
+            else:
+                bad.append(row | {"response": {"status_code": fate, "body": {"error": {"message": "No."}}}})
+        output, errors = (
+            self._store("\n".join(map(json.dumps, rows)).encode()) if rows else None for rows in (good, bad)
+        )
+        expired = any(row["response"] is None for row in bad)
+        batch["end"] = {
+            "status": "expired" if expired else "completed",
+            "output_file_id": output,
+            "error_file_id": errors,
+        }
+        return batch
+
+    def _answer(self, body):
+        prompt = body["messages"][-1]["content"]
+        self.billed[prompt] += 1
+        return completion(self.answer(prompt), model=body["model"]).body
+
+    def chat(self, body, **_):
+        return self._answer(json.loads(body))
+
+    def list(self, query, **_):
+        ids = [each["id"] for each in self.batches]
+        start = ids.index(query["after"][0]) + 1 if "after" in query else 0
+        return {"data": self.batches[start : start + 2], "has_more": start + 2 < len(ids)}
+
+    def poll(self, parts, **_):
+        batch = next((each for each in self.batches if each["id"] == parts[1]), None)
+        if batch:
+            batch["polls"] += 1
+            batch |= batch.get("end", {}) if batch["polls"] >= self.polls_needed else {}
+        return batch
+
+    def download(self, parts, **_):
+        return self.files[parts[1]]
