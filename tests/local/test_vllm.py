@@ -65,6 +65,35 @@ def test_an_adapter_says_what_it_says_on_transformers(llama, tmp_path):
     assert tiny.texts(on_vllm(adapter), requests) == tiny.one_at_a_time(llama, requests, adapter)
 
 
+def test_an_adapter_on_the_embeddings_is_loaded_whole(llama, tmp_path):
+    adapter = tiny.train_adapter(tmp_path, llama, 1, more=["embed_tokens", "lm_head"])
+    requests = tiny.mixed_requests(6)
+    assert tiny.texts(on_vllm(adapter), requests) == tiny.one_at_a_time(llama, requests, adapter)
+
+
+def test_a_yarn_config_starts_within_the_window_that_vllm_keeps(own_llama):
+    rope = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 1024, "rope_theta": 10000}
+    tiny.edit_json(own_llama / "config.json", max_position_embeddings=1280, rope_parameters=rope)
+    short, long = tiny.ask(
+        on_vllm(own_llama), [Request("Hi", Sampling(max_new_tokens=3)), Request("x" * 2000)]
+    )
+    assert (short.outcome in ("ok", "truncated"), long.outcome) == (True, "too_long")
+
+
+def test_a_model_that_vllm_has_dropped_is_told_the_way_out(own_llama):
+    tiny.edit_json(own_llama / "config.json", architectures=["BaiChuanForCausalLM"])
+    with pytest.raises(UserError, match=r"dropped after 0\.23"):
+        on_vllm(own_llama).check()
+
+
+def test_mistrals_own_tokenizer_file_is_passed_over(tmp_path):
+    pytest.importorskip("mistral_common")
+    folder = tiny.build(tmp_path / "model", "mistral")
+    expected = tiny.texts(tiny.model(folder), tiny.mixed_requests(2))
+    (folder / "tekken.json").write_text("{}")
+    assert tiny.texts(tiny.model(folder), tiny.mixed_requests(2)) == expected
+
+
 def test_an_engine_that_dies_is_reported_and_leaves_nothing(llama):
     results = on_vllm(llama).generate(
         [Request("a", Sampling(max_new_tokens=cap)) for cap in (1, 1000)], Event()

@@ -86,14 +86,14 @@ def parrot(folder, says, template=TEMPLATE):
     return folder
 
 
-def train_adapter(folder, base, seed, rank=4):
+def train_adapter(folder, base, seed, rank=4, more=()):
     import torch
     from peft import LoraConfig, get_peft_model
     from transformers import AutoModelForCausalLM
 
     torch.manual_seed(seed)
     config = LoraConfig(
-        r=rank, lora_alpha=4 * rank, target_modules=["q_proj", "v_proj"], init_lora_weights=False
+        r=rank, lora_alpha=4 * rank, target_modules=["q_proj", "v_proj", *more], init_lora_weights=False
     )
     get_peft_model(AutoModelForCausalLM.from_pretrained(str(base)), config).save_pretrained(folder)
     return folder

@@ -53,3 +53,13 @@ def test_a_slope_is_the_least_squares_one(percents):
     found = _slope({f"2024-{month:02}": each / 100 for month, each in enumerate(percents, 1)})
     assert found["slope"] == pytest.approx(linregress(range(len(percents)), percents).slope / 100, abs=1e-9)
     assert found["interval"][0] <= found["slope"] <= found["interval"][1]
+
+
+def test_a_missing_prediction_is_unscored_and_one_means_yes(desk):
+    predictions = ["NaN", "nan", "None", "#N/A", "1", "0"]
+    rows = [
+        {"date": f"2024-01-0{n}", "answer": "Yes", "pred_m": each} for n, each in enumerate(predictions, 1)
+    ]
+    desk.score(f"--model_name_or_result_path {desk.write('predictions.csv', rows)}")
+    found = desk.scores()["closed-book"]["tf"]
+    assert (found["accuracy"], found["coverage"]["scored"]) == (0.5, 2)

@@ -163,7 +163,7 @@ def _answer(row: Any, place: str, part: str | None, reader: ItemReader, faults: 
     if problems := reader.tidy(item, part):
         faults.add(place, problems[0])
         return None
-    if "gpt4_prompt" in row and "outcome" not in row:
+    if {"gpt4_prompt", "test_model"} & row.keys() and "outcome" not in row:
         # In the original's verdict rows, `model` is the judge.
         row = row | {"model": row.get("test_model")}
     rotations = tuple(saved_result(each, "output") for each in row.get("rotations") or ())

@@ -55,10 +55,14 @@ class Codec:
         return len(self._tokenizer)
 
     @cached_property
+    def stated_window(self) -> int | None:
+        config = self._config.get_text_config(decoder=True)
+        return next(filter(None, (getattr(config, key, None) for key in _WINDOW_KEYS)), None)
+
+    @cached_property
     def window(self) -> int | None:
         """The most tokens that the model takes, prompt and reply together, if it has a limit."""
-        config = self._config.get_text_config(decoder=True)
-        window = next(filter(None, (getattr(config, key, None) for key in _WINDOW_KEYS)), None)
+        config, window = self._config.get_text_config(decoder=True), self.stated_window
         rope = getattr(config, "rope_parameters", None) or {}
         if window and rope.get("rope_type") == "yarn":
             # Users add YaRN to a config to stretch it, and leave the old length beside it.

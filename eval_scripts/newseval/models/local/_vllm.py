@@ -7,6 +7,7 @@ every byte and every worker, and it keeps vLLM's output and signal handlers away
 from __future__ import annotations
 
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Generator, Sequence
@@ -36,6 +37,7 @@ _OWN_FLAGS = (
     "trust_remote_code",
 )
 _CHANGE_ANSWERS = ("quantization", "kv_cache_dtype", "hf_overrides")
+_LEFT_VLLM = ("baichuanforcausallm", "qwenlmheadmodel", "internlmforcausallm", "xverseforcausallm")
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 # In a process of its own, because this one must not import torch or touch a GPU just to count.
 _LIST_DEVICES = """
@@ -73,7 +75,8 @@ class VllmModel(LocalModel):
     def _window(self) -> int | None:
         # Overrides may stretch the window beyond what config.json says, and vLLM is the judge of that.
         stretched = "hf_overrides" in self._engine.vllm_args and self._engine.max_model_len
-        return stretched or super()._window
+        # Unlike transformers, vLLM does not stretch it by the config's YaRN factor.
+        return stretched or min(filter(None, (super()._window, self._codec.stated_window)), default=None)
 
     @property
     def _workers(self) -> int:
@@ -111,6 +114,12 @@ class VllmModel(LocalModel):
         )
 
     def _check_model(self) -> None:
+        architectures = self._checkpoint.setting("architectures") or ()
+        if gone := next((each for each in architectures if each.lower() in _LEFT_VLLM), None):
+            raise UserError(
+                f"{self.id} is a {gone}, which vLLM dropped after 0.23. Leave out --vllm and add "
+                "--trust_remote_code, or serve it with vLLM 0.23 in another environment and use --base_url."
+            )
         self._check_heads()
         self._check_fit()
 
@@ -186,4 +195,7 @@ class VllmModel(LocalModel):
             with suppress(StopIteration):
                 rank = next(size for size in _LORA_RANKS if size >= rank)
             options |= {"enable_lora": True, "max_lora_rank": rank}
+            # Else vLLM skips those weights, with only a line in its log.
+            if re.search("embed_tokens|lm_head", str(config.get("target_modules"))):
+                options["enable_lora_embedding_modules"] = True
         return options | engine.vllm_args

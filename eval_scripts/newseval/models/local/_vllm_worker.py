@@ -35,9 +35,12 @@ def _listen(orders: SimpleQueue[bytes], released: threading.Event, closing: thre
 
 def _start(options: dict[str, Any], sampled: bool) -> Any:
     import torch
-    from vllm import LLM
+    from vllm import LLM, EngineArgs
     from vllm.platforms import current_platform
 
+    # Versions that lack the argument load those weights unasked.
+    if not hasattr(EngineArgs, "enable_lora_embedding_modules"):
+        options.pop("enable_lora_embedding_modules", None)
     if current_platform.is_cpu():
         # Compiling for the CPU takes minutes, and a C++ compiler.
         options.setdefault("enforce_eager", True)

@@ -15,18 +15,9 @@ from transformers import AutoModelForCausalLM
 from ...errors import UserError
 from ...notices import notice
 from ..base import Engine
+from . import _cpu
 from ._checkpoint import Checkpoint
 from ._loading import first_line, require, too_big
-
-
-class _FewRowsLinear(torch.nn.Linear):
-    """With a few rows, MKL is up to twice as fast when the weights are the left factor."""
-
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        if not 1 < inputs.numel() // self.in_features <= 48:
-            return super().forward(inputs)
-        outputs = (self.weight @ inputs.reshape(-1, self.in_features).T).T.contiguous()
-        return (outputs if self.bias is None else outputs + self.bias).view(*inputs.shape[:-1], -1)
 
 
 def _device() -> str:
@@ -37,8 +28,7 @@ def _device() -> str:
 
 def _dtype(device: str, stored: str | None) -> str:
     if device == "cpu":
-        # Half precision is four times slower on a processor without instructions for it.
-        return "float32"
+        return "bfloat16" if stored == "bfloat16" and _cpu.has_bfloat16() else "float32"
     if device == "cuda":
         has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
@@ -105,10 +95,8 @@ def load_network(checkpoint: Checkpoint, engine: Engine, vocabulary_size: int) -
         notice(f"{name} does not fit on the GPUs. Part of it stays in main memory, which is much slower.")
     if checkpoint.adapter:
         network = _with_adapter(network, checkpoint.adapter.folder, name, vocabulary_size)
-    if (device, dtype) == ("cpu", "float32") and torch.backends.mkl.is_available():
-        for module in network.modules():
-            if type(module) is torch.nn.Linear:
-                module.__class__ = _FewRowsLinear
+    if device == "cpu":
+        _cpu.speed_up(network)
     return (network.to(device) if device == "mps" else network).eval()
 
 
