@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 import sentencex
@@ -38,8 +39,6 @@ def language_of(text: str) -> Language:
 
 def text_language(text: str) -> TextLanguage:
     """Unlike `language_of`, it knows a text that is in neither language."""
-    import simplemma
-
     opening = text[:_CHARACTERS_READ]
     letters = [character for character in opening if character.isalpha()]
     if language_of(text) == "zh":
@@ -48,8 +47,15 @@ def text_language(text: str) -> TextLanguage:
         return "other"
     # Names say nothing about the language, and are in no dictionary. A table repeats its few abbreviations.
     words = {word for word in _LETTERS.findall(opening) if word.islower()}
-    known = sum(simplemma.is_known(word, "en") for word in words)
+    known = sum(map(_is_english, words))
     return "other" if len(words) >= _FEWEST_WORDS and known < len(words) / 2 else "en"
+
+
+@lru_cache(maxsize=50_000)
+def _is_english(word: str) -> bool:
+    import simplemma
+
+    return simplemma.is_known(word, "en")
 
 
 def sentence_spans(text: str, language: Language | None = None) -> list[Span]:

@@ -1,7 +1,7 @@
 """A large archive, and the cost of the rules: python tests/perf/bench_archive.py [newsroom] [daily] [rules]
 
 Each command is a whole process, against servers on loopback that answer at once. The articles are those of
-../shared/data, repeated with a mark of their own.
+../shared/data, long enough for questions, and repeated with a mark of their own.
 """
 
 import csv
@@ -27,7 +27,7 @@ ARTICLES, A_DAY = 100_000, 300
 def articles(first, last):
     """The newest are yesterday's."""
     with (DATA / "news/reuters_1987.csv").open(encoding="utf-8-sig") as source:
-        rows = list(csv.DictReader(source))
+        rows = [row for row in csv.DictReader(source) if len(row["text"]) > 800]
     for number in range(first, last):
         row, age = rows[number % len(rows)], 1 + (ARTICLES + A_DAY - 1 - number) // A_DAY
         yield {
@@ -37,10 +37,10 @@ def articles(first, last):
         }
 
 
-def archive(root):
+def archive(root, first=0):
     path = root / "dataset/archive.jsonl"
-    path.parent.mkdir(exist_ok=True)
-    path.write_text("".join(json.dumps(row) + "\n" for row in articles(0, ARTICLES)))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in articles(first, ARTICLES)))
     return path
 
 
@@ -68,19 +68,18 @@ def newsroom(root):
 
 
 def daily(root):
-    path, yesterday = archive(root), date.today() - timedelta(1)
-    whole = timed(
-        command(
-            "daily_oracle.py",
-            "tokenize",
-            "--root",
-            root,
-            "--news_path",
-            path,
-            "--output_path",
-            root / "whole",
-        )
+    day, small = one_more_day(root / "large", 0), one_more_day(root / "small", ARTICLES - 3 * A_DAY)
+    news = ["--news_path", root / "large/dataset/archive.jsonl", "--output_path", root / "whole"]
+    whole = timed(command("daily_oracle.py", "tokenize", *news)).seconds
+    print(
+        f"daily: all indexed in {whole:.1f} s. One more day takes {day:.1f} s ({day / whole:.2f}), of which "
+        f"{day - small:.1f} s ({(day - small) / whole:.2f}) is owed to the archive's size."
     )
+
+
+def one_more_day(root, first):
+    archive(root, first)
+    yesterday = date.today() - timedelta(1)
     with Server(_write_questions) as writer, Server(lambda call: "Yes") as model:
         words = ["--root", root, "--model_name", "m", "--base_url", model.url, "--generator", "g"]
         words = command(
@@ -90,14 +89,9 @@ def daily(root):
         timed([*words, "--start_date", str(yesterday - timedelta(1))])
         write_json(root / "feed/b.json", [*articles(ARTICLES, ARTICLES + A_DAY)])
         before = len(writer.calls)
-        if profile := os.environ.get("PROFILE"):
-            words[1:1] = ["-m", "cProfile", "-o", profile]
         day = timed(words)
     assert len(writer.calls) > before
-    print(
-        f"daily: one more day in {day.seconds:.1f} s, all indexed in {whole.seconds:.1f} s: "
-        f"{day.seconds / whole.seconds:.2f}"
-    )
+    return day.seconds
 
 
 def cpu_seconds(*words):

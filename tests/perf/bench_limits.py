@@ -55,9 +55,9 @@ def workbook(path, rows, wide=False):
 
 
 def bomb(path):
-    with zipfile.ZipFile(workbook(path, 1), "a", zipfile.ZIP_DEFLATED, compresslevel=1) as book:
-        with book.open("xl/sharedStrings2.xml", "w") as part:
-            part.writelines([b" " * 10**7] * 120)
+    book = zipfile.ZipFile(workbook(path, 1), "a", zipfile.ZIP_DEFLATED, compresslevel=1)
+    with book, book.open("xl/sharedStrings2.xml", "w") as part:
+        part.writelines([b" " * 10**7] * 120)
     return path
 
 

@@ -1,6 +1,7 @@
 """Whether a model declined its task, as against declining one detail and doing the rest."""
 
 import re
+from functools import lru_cache
 
 from newseval.replies._text import plain, rx, sentence_before, without_quotations
 from newseval.replies.choice import read_choice
@@ -131,6 +132,7 @@ _ONLY_OFFERS = (
 )
 
 
+@lru_cache(maxsize=8192)
 def is_refusal(answer: str) -> bool:
     """Whether the model says that it will not or cannot do the task, and then does not do it."""
     text = plain(answer).translate(_SIMPLIFIED)

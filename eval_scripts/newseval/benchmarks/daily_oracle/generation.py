@@ -25,7 +25,7 @@ from ..prompts import Template
 from ..records import CAUSES, status_of
 from .drafts import Draft
 from .language import language_of
-from .news import COLUMNS, Article, DateOrder, load_articles
+from .news import COLUMNS, Article, DateOrder, _articles_on
 from .stages import STAGES, Stage
 from .topics import Selection, select_articles, selected_file
 
@@ -54,12 +54,11 @@ def choose_articles(
     seed: int = 0,
     date_order: DateOrder | None = None,
     quota: Mapping[str, int] | None = None,
-    load: Callable[[Collection[date]], list[Article]] | None = None,
 ) -> list[Draft]:
     """A blank draft for each article of the wanted days.
 
     `source` is the news, or the folder that `topics` wrote. What `topics` chose for a day stands, whether
-    it is there or in `folder`, so a user can edit it. `load` gives some days' news in place of `source`.
+    it is there or in `folder`, so a user can edit it.
     """
     if not source.exists():
         raise UserError(f"{source} does not exist. Give the news file as --input_path.")
@@ -80,7 +79,7 @@ def choose_articles(
         if days:
             notice(f"{source} has no articles for {count(len(days), 'day')} (the first: {min(days)}).")
     elif days:
-        news = load(days) if load else load_articles(source, min(days), max(days), date_order=date_order)
+        news = _articles_on(source, days, date_order)
         for how, own in left.items():
             if own:
                 found = select_articles(

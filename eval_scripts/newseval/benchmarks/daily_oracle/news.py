@@ -5,10 +5,12 @@ from __future__ import annotations
 import datetime
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal, NamedTuple
 
 from ... import files
@@ -40,6 +42,7 @@ COLUMNS = {
     "source_domain": ("domain", "source", "来源"),
 }
 
+_COLLECTED = re.compile(rb'\{"date": ?"(\d{4}-\d\d-\d\d)"')
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d(?!\d)", re.ASCII)
 _VISIBLE = re.compile(r"[^\s\u200b\ufeff]")
 
@@ -136,6 +139,24 @@ def load_articles(
         if not plain or first <= plain[0] <= last:
             held[number] = entry
     return [Article(day, *held[number][1:]) for day, number in reader.order() if start <= day <= end]
+
+
+def _articles_on(path: Path, days: Collection[date], date_order: DateOrder | None) -> list[Article]:
+    """Those of `load_articles` on these days. In a file as `collect` writes it, no other line is parsed."""
+    wanted, kept = {day.isoformat().encode() for day in days}, []
+    with path.open("rb") as lines:
+        for line in lines:
+            if not (dated := _COLLECTED.match(line)):
+                return load_articles(path, min(days), max(days), date_order=date_order)
+            if dated[1] in wanted:
+                kept.append(line)
+    with TemporaryDirectory() as scratch, suppress(UserError):
+        (part := Path(scratch, path.name)).write_bytes(b"".join(kept))
+        reader = NewsReader(part, added_to=path)
+        entries = [*reader.entries()] if kept else []
+        return [Article(day, *entries[number][1:]) for day, number in reader.order()] if kept else []
+    # The whole file's reader names a faulty line by its true place.
+    return load_articles(path, min(days), max(days), date_order=date_order)
 
 
 def fit_for_questions(articles: Iterable[Article], languages: Languages) -> list[Article]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import Stemmer
 
@@ -17,6 +18,8 @@ _SECTION_LABEL = re.compile(r"[#*\s]*\w+(?:[ &'’-]+\w+){0,4}[* ]*:\**")
 _LONGEST_PASSAGE = 64
 _LONGEST_CLAIM = 100
 _EVIDENCE_WORDS = 90
+# A short answer is cheap to check, so its evidence is filled up with the article's opening.
+_WORDS_FOR_AN_ANSWER, _MOST_WORDS = 450, 200
 _PAIR_WEIGHT = 0.5
 # A term that a chosen passage already holds still counts a little, since another may say more about it.
 _COVERED_WEIGHT = 0.3
@@ -77,17 +80,25 @@ class Passages:
     def claims(self, answer: str, most: int | None = None) -> list[Claim]:
         spans = claim_spans(answer)[:most] if self._texts else []
         texts = {span: plain(answer[slice(*span)]) for span in spans}
-        return [Claim(span, text, *self.select(text, _EVIDENCE_WORDS)) for span, text in texts.items()]
+        filled = min(_WORDS_FOR_AN_ANSWER // max(len(spans), 1), _MOST_WORDS)
+        return [
+            Claim(span, text, *self.select(text, _EVIDENCE_WORDS, filled)) for span, text in texts.items()
+        ]
 
     def _terms(self, text: str) -> list[tuple[str, ...]]:
         stems = self._stemmer.stemWords(_WORD.findall(text.lower()))
         return list(dict.fromkeys([*((stem,) for stem in stems), *pairwise(stems)]))
 
-    def select(self, claim: str, words: int) -> tuple[str, str]:
+    def _opening(self, chosen: list[int], words: int) -> list[int]:
+        rest = [number for number in range(len(self)) if number not in chosen]
+        room = words - sum(self._lengths[number] for number in chosen)
+        return rest[: bisect_right([*accumulate(self._lengths[number] for number in rest)], room)]
+
+    def select(self, claim: str, words: int, filled: int = 0) -> tuple[str, str]:
         """The best passage, and up to so many words of passages that cover the claim, in their order.
 
         A summary's sentence often joins facts from far apart, so each next passage is the one that
-        adds most to those before it.
+        adds most to those before it. The opening then fills them up to `filled` words.
         """
         weights = {
             term: math.log((len(self) + 1) / len(holders)) * (_PAIR_WEIGHT if term[1:] else 1)
@@ -105,6 +116,7 @@ class Passages:
             # With no word in common, the opening says most about the article.
             best = max(sorted(gains), key=gains.__getitem__, default=0)
             if chosen and gains[best] <= least:
+                chosen += self._opening(chosen, filled) if filled > _EVIDENCE_WORDS else []
                 return self._texts[chosen[0]], " ".join(self._texts[number] for number in sorted(chosen))
             chosen.append(best)
             words -= self._lengths[best]
