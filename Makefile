@@ -11,8 +11,9 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxpro
 # The demonstration. For example: make run MODEL=Qwen/Qwen3-8B JUDGE=gpt4 LIMIT=60 MAX_NEW_TOKENS=1024
 MODEL ?=
 JUDGE ?=
-LIMIT ?= 60
+LIMIT ?= 20
 MAX_NEW_TOKENS ?= 96
+SMALL_MODELS := HuggingFaceTB/SmolLM2-135M-Instruct HuggingFaceTB/SmolLM2-360M-Instruct
 
 # Pinned here and nowhere else: vLLM needs a version of its own, and a plain `torch` on Linux is a
 # CUDA build of several GB.
@@ -23,6 +24,9 @@ CPU_TORCH := 2.13.0
 run: $(VENV)/.local
 	$(BIN)/python eval_scripts/run_all.py --data_path dataset/starter/newsbench.json --limit $(LIMIT) \
 		--max_new_tokens $(MAX_NEW_TOKENS) $(if $(MODEL),--model_name $(MODEL)) --judge $(or $(JUDGE),default-local)
+	$(BIN)/python eval_scripts/run_all.py --benchmark newsroom --data_path dataset/starter/newsroom.csv \
+		--tasks headline summary --model_name $(or $(MODEL),$(SMALL_MODELS)) lead \
+		--max_new_tokens $(MAX_NEW_TOKENS) --judge $(or $(JUDGE),default-checker)
 	@echo
 	@echo "These are model-written starter items, and their scores compare with nothing published."
 	@$(if $(JUDGE),true,echo "So small a judge is only a demonstration. For scores to rely on: make run JUDGE=gpt4")

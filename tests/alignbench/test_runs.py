@@ -54,6 +54,7 @@ def test_all_official_items_are_answered_judged_and_scored(bench, shared):
 
 
 @pytest.mark.model
+@pytest.mark.slow
 def test_a_real_model_answers_the_starter_set_and_serves_as_a_judge(bench):
     flags = ["--root", bench.root, "--benchmark", "alignbench"]
     run("model_infer.py", *flags, "--model_path", SMALL_MODEL, "--model_name", "m", "--max_new_tokens", 12)

@@ -4,10 +4,14 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 import manual
+from archive import Archive, numbered_articles
 from support import REPO, read_json
 
 
+@pytest.mark.slow
 def test_the_installed_command_answers_judges_and_reports_without_torch(room):
     def call(*words):
         env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
@@ -36,6 +40,26 @@ def test_the_installed_command_answers_judges_and_reports_without_torch(room):
     assert "worse" in succeed(room.root / "env/bin/python", "-c", program.replace(".to_pandas()", ""))
     shown = [succeed(newseval, *words) for words in commands][-1]
     assert all(each in shown for each in ("headlines · clear", "quiz · right", "first_words"))
+
+    archive = Archive(room, numbered_articles(40))
+    newsroom = [
+        "run",
+        "--benchmark",
+        "newsroom",
+        "--data_path",
+        archive.path,
+        "--judge",
+        "none",
+        "--base_url",
+        url,
+    ]
+    assert "Use faithful." in succeed(newseval, *newsroom, "--model_name", "faithful", "inventor")
+    succeed(pip, "uninstall", "--yes", "newseval")
+    if (REPO / ".git").exists():
+        succeed(pip, "install", "--no-compile", f"git+{REPO.as_uri()}")
+        assert "torch" not in succeed(pip, "list")
+        assert "Use faithful." in succeed(newseval, *newsroom, "--model_name", "faithful", "inventor")
+    succeed(pip, "install", "--force-reinstall", "--no-deps", *(room.root / "dist").glob("*.whl"))
 
     local = call(newseval, "infer")
     assert local.returncode == 2

@@ -293,6 +293,7 @@ def test_a_damaged_answer_file_is_named_and_restored_unpaid(desk):
 
 
 @pytest.mark.model
+@pytest.mark.slow
 def test_a_real_model_answers_in_all_three_settings(tmp_path):
     pytest.importorskip("transformers")
     for setting in SETTINGS:

@@ -70,6 +70,7 @@ def test_a_folder_named_themis_gets_the_publishers_prompt_raw(sample, tmp_path):
 
 
 @pytest.mark.model
+@pytest.mark.slow
 def test_a_real_model_rates_topical_chat_three_times_over(shared, tmp_path):
     pytest.importorskip("torch")
     source = shared / "data/themis/Topical-Chat/Topical-Chat_Naturalness.json"

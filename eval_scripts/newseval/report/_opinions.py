@@ -1,4 +1,4 @@
-"""The same runs under each of their judges. Judges are never averaged: docs/judges.md says why."""
+"""The same runs under each of their judges. Judges are never averaged: docs/judge-check.md says why."""
 
 from __future__ import annotations
 

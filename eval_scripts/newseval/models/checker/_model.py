@@ -15,7 +15,7 @@ from ...errors import UserError
 from ...notices import notice_once
 from ...settings import Settings
 from ..base import Model, ModelSpec, Request, Result
-from ..local._loading import first_line, load_errors, require
+from ..local._loading import first_line, load_errors, require, spin_briefly
 from ..local._sources import CONFIG, Source, _cached, find, needs_download
 from ._passages import Claim, Passages
 from ._protocol import VERDICTS, CheckedAnswer, CheckedSentence
@@ -93,6 +93,7 @@ class Checker(Model):
 
     def check(self) -> None:
         require("torch", "transformers")
+        spin_briefly()
         if not (self._source.weights and self._source.has_tokenizer):
             raise UserError(
                 f"{self.id} lacks its {'tokenizer' if self._source.weights else 'weights'}. "

@@ -14,6 +14,7 @@ from transformers import GenerationConfig
 
 from ...notices import notice_once
 from ..base import Engine
+from ._cpu import speed_up_reading
 from ._jobs import Completion, Job
 from ._limits import Limits
 from ._loading import out_of_memory
@@ -30,6 +31,7 @@ def decode(
 ) -> Generator[Completion, None, None]:
     batcher: _Batcher
     if network := Network.of(model):
+        speed_up_reading(model)
         batcher = _Continuous(network, jobs, Limits.of(model, engine, network.token_bytes))
     else:
         batcher = _Fixed(model, jobs, engine, end_tokens, stop)

@@ -40,8 +40,9 @@ class Limits:
             rows, read = 256, 8192
         else:
             weights = model.get_memory_footprint()
-            memory = min(max(2 * weights, 2**30), (main_memory() - weights) / 4)
-            rows, read = 128, 2048
+            memory = min(max(weights, 2**29), (main_memory() - weights) / 4)
+            # In half precision only a first pass can skip the masked half of attention.
+            rows, read = 64, 1024 if model.dtype == torch.float32 else 4096
         return cls(
             engine.max_num_seqs or rows, int(memory / token_bytes), engine.max_num_batched_tokens or read
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -19,6 +20,12 @@ _OUT_OF_MEMORY = re.compile(
 
 def installed(package: str) -> bool:
     return find_spec(package) is not None
+
+
+def spin_briefly() -> None:
+    """Before torch loads. A thread that spins for long holds up its partner when another program is busy."""
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 
 def require(*packages: str) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from transformers import cache_utils
 
+from ._cpu import release_memory
 from ._sampling import Draft, choose
 
 _SPARE_COLUMNS = 64
@@ -150,6 +151,8 @@ class Pool:
             for target, source in zip(new, old, strict=True):
                 target[:rows, :, used - kept : used] = source[:rows, :, self._used - kept : self._used]
             self._states[layer] = new
+            if new[0].is_cpu and layer % 4 == 0:
+                release_memory()
         self._used = used
 
     @torch.inference_mode()

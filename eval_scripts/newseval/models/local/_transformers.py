@@ -8,7 +8,7 @@ from threading import Event
 from ...errors import UserError
 from ..base import Engine
 from ._jobs import Completion, Job
-from ._loading import first_line, load_errors, require
+from ._loading import first_line, load_errors, require, spin_briefly
 from ._model import LocalModel
 
 _VLLM_ONLY = ("tensor_parallel_size", "pipeline_parallel_size", "gpu_memory_utilization", "vllm_args")
@@ -25,6 +25,7 @@ class TransformersModel(LocalModel):
                 "transformers spreads a model over the visible GPUs by itself."
             )
         require("torch", "transformers")
+        spin_briefly()
 
     def _check_model(self) -> None:
         if self._checkpoint.adapter:
