@@ -326,12 +326,15 @@ class Runner:
             if self._enough or not budget.allows(model, under_way * progress.mean_cost):
                 stop.set()
 
+        finished = None
         with closing(model.generate(requests, stop)) as results:
             try:
                 for finished in results:
                     take(*finished)
             except KeyboardInterrupt as interrupt:
                 # Where Ctrl-C struck here and not in the model, that may still hold finished results.
+                if finished and keys[finished[0]] in left:
+                    take(*finished)
                 take(*results.throw(interrupt))
                 for finished in results:
                     take(*finished)

@@ -72,6 +72,7 @@ def answers(count):
 
 
 @pytest.mark.parametrize("model", ["deepseek", "gpt4"])
+@pytest.mark.slow
 def test_faults_and_kills_lose_nothing(job, server, model):
     workers, chance, tries, paid = 16, random.Random(1), Counter(), Counter()
 

@@ -17,12 +17,14 @@ ARTICLE = f"{OPENING} {FILLER}\n\n{PAYING}"
 def test_a_sentence_that_joins_distant_facts_gets_both():
     [claim] = Passages(ARTICLE).claims("The city pays for repairing the harbour bridge, which closes Monday.")
     assert claim.nearest == OPENING
-    assert claim.evidence == f"{OPENING} {PAYING}"
+    assert Passages(ARTICLE).select(claim.text, 90)[1] == f"{OPENING} {PAYING}"
+    assert (claim.evidence.endswith(PAYING), 90 < len(claim.evidence.split()) <= 200) == (True, True)
 
 
 def test_a_sentence_with_no_word_of_the_article_gets_the_opening():
     [claim] = Passages(ARTICLE).claims("Penguins adore jazz.")
-    assert claim.evidence == OPENING
+    assert claim.nearest == OPENING
+    assert claim.evidence.startswith(OPENING)
 
 
 def test_labels_and_markdown_are_no_claims():

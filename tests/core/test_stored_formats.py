@@ -1,11 +1,13 @@
 """What a release stored opens in every later one. Never regenerate `tests/stored`: add to it."""
 
 import shutil
+from datetime import date
 
 import pytest
 
+import stored_runs
 from newsroom import HEADLINES
-from support import REPO, read_lines
+from support import REPO, read_json, read_lines
 
 
 @pytest.fixture
@@ -37,3 +39,25 @@ def test_a_journal_of_a_later_release_is_refused_and_left_alone(stored):
     journal.write_bytes(later)
     assert "Upgrade" in stored.answer(code=2).stderr
     assert journal.read_bytes() == later
+
+
+@pytest.mark.parametrize("folder", ["format_1_every_benchmark", "format_1_tasks_and_judges"])
+def test_every_stored_format_opens_and_no_command_pays_again(room, folder, monkeypatch):
+    shutil.copytree(REPO / "tests/stored" / folder, room.root, dirs_exist_ok=True)
+    monkeypatch.chdir(room.root)
+    monkeypatch.setattr("newseval.cli._oracle_feeds.today", lambda: date(2024, 3, 6))
+    later = folder.endswith("judges")
+    room.script("report.py")
+    report = read_json(room.root / "output/report.json")
+    benchmarks = {"newsbench", "alignbench", "daily-oracle", *["quiz", "newsroom"] * later}
+    assert ({each["benchmark"] for each in report["runs"]}, report["skipped"]) == (benchmarks, [])
+    assert (len(report["ratings"]), len(report["pairs"]), len(report["agreement"])) == (
+        2 + 2 * later,
+        later,
+        1,
+    )
+    for words in stored_runs.commands(room.server.url, later):
+        room.script(*words)
+    if later:
+        room.answer("--batch", "--data_path", "items.json", name="batched")
+    assert room.server.calls == []

@@ -53,6 +53,7 @@ def wait_for(condition):
 
 
 @on_both
+@pytest.mark.slow
 def test_killed_and_then_interrupted_a_run_resumes_and_leaves_no_worker(engine, llama, tmp_path):
     # Two at a time, so that results come one after another and the run can be caught halfway.
     words = flags(tmp_path, llama, "--max_num_seqs", 2, "--max_new_tokens", 150, *engine)

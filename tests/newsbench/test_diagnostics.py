@@ -81,6 +81,7 @@ def test_a_judge_that_blocks_the_worst_answers_cannot_raise_a_score_unseen(room)
     assert room.scores()["diagnostics"]["bounds"]["SA-SAQS"] == bounds
 
 
+@pytest.mark.slow
 def test_rotation_tells_knowing_from_guessing_on_the_official_questions(room, shared):
     items = [each for each in read_json(shared / "data/newsbench/news_sorted.json") if "客观" in each["type"]]
     room.use(items)

@@ -168,6 +168,7 @@ def test_a_reply_without_choices_is_unscored_and_asked_for_again(room):
 def test_ctrl_c_after_six_of_ten_verdicts_leaves_four_to_ask(room):
     room.use([safety(number) for number in range(10)])
     room.answer()
+    room.configure(retry={"grace": 0.05})
     numbers, seventh, release = itertools.count(1), threading.Event(), threading.Event()
 
     def judge(prompt):

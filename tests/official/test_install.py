@@ -51,7 +51,7 @@ def test_the_real_files_install_and_the_others_are_reported(publisher, real, kin
     assert "your own copy of the official items" in run("get_data.py", "newsbench", *flags, code=1).stdout
     listed = run("get_data.py", "--list", *flags).stdout
     for words in (
-        "newsbench: installed",
+        "newsbench: partly installed, 2 of 3",
         "alignbench: partly installed, 5 of 6",
         "daily-oracle: not installed",
     ):

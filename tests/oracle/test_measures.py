@@ -53,6 +53,7 @@ def _figures_of(published):
     return {name: cell for name, cell in published.items() if cell and name.startswith(("yoy", "accuracy"))}
 
 
+@pytest.mark.slow
 def test_all_of_table_3_is_reproduced_from_single_answers(table_3):
     checked = Counter()
     for published, monthly in table_3:

@@ -54,7 +54,7 @@ def test_filtering_and_opening_an_item(published, shared, visit, width):
     assert page.locator(".item").count() == 40
 
     page.locator("#baseline a[href*=SA-SAQS][href*=worse]").click()
-    assert page.is_checked("[value=worse]")
+    page.wait_for_selector("[value=worse]:checked", state="attached")
     assert int(page.locator("[data-flag=worse] span").inner_text()) == len(change["lost"])
     page.fill("[name=query]", change["lost"][0])
     page.click(".item summary")

@@ -102,6 +102,7 @@ def test_only_a_failed_request_is_asked_again(rate, judge, sample, tmp_path):
 
 
 def test_an_interrupted_run_saves_and_resumes(rate, judge, sample, tmp_path):
+    write_json(tmp_path / "config/eval_config.json", {"retry": {"grace": 0.05}})
     usual, reached, release = judge.reply, threading.Event(), threading.Event()
 
     def reply(call):

@@ -42,11 +42,12 @@ def test_themis_means_a_folder_of_weights_else_the_hub(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("model", ["judge-a", "Themis"])
 def test_no_chat_api_gets_the_publishers_prompt(model, rate, judge, sample, tmp_path):
-    install_prompts(tmp_path)
+    if model != "Themis":
+        install_prompts(tmp_path)
     write_json(tmp_path / "in/a.json", [sample()])
     done = rate(model=model)
     assert "{raw}" not in judge.calls[0].prompt and "Rating: N" in judge.calls[0].prompt
-    assert ("cannot take the raw prompt" in done.stderr) == (model == "Themis")
+    assert ("was trained on is not installed" in done.stderr) == (model == "Themis")
 
 
 @pytest.mark.model
