@@ -25,7 +25,6 @@ from ._decision import criteria
 from ._oracle_chain import Chain, questions_folder
 
 _FORMAT_VERSION = 1
-_CONFIG = ("daily_oracle", "daily")
 
 
 class _Status:
@@ -107,7 +106,7 @@ def _work(args: Namespace, settings: Settings, names: list[str | None], status: 
 def _finished_days(args: Namespace, settings: Settings, today: date) -> list[date]:
     """From the first day that this job ever looked at, so that no pause is too long to catch up on."""
     path = questions_folder(args, settings) / "daily.json"
-    first = today - timedelta(settings.read(PositiveInt, *_CONFIG, "first_days"))
+    first = today - timedelta(settings.read(PositiveInt, "daily_oracle", "daily", "first_days"))
     if path.exists():
         try:
             saved = read_json(path, own=True)
@@ -125,7 +124,7 @@ def _finished_days(args: Namespace, settings: Settings, today: date) -> list[dat
 
 
 def _check_feeds(outcomes: list[Outcome], settings: Settings, today: date, status: _Status) -> None:
-    patience = timedelta(settings.read(PositiveInt, *_CONFIG, "quiet_after_days"))
+    patience = timedelta(settings.read(PositiveInt, "daily_oracle", "feeds", "quiet_days"))
     status.content["feeds"] = [*map(asdict, outcomes)]
     for each in outcomes:
         for problem in each.problems:
@@ -135,7 +134,7 @@ def _check_feeds(outcomes: list[Outcome], settings: Settings, today: date, statu
             status.fail(
                 f"{each.source} has gone quiet: it has had no new article since "
                 f"{since[:10]}. Check the feed, "
-                "or raise daily_oracle.daily.quiet_after_days in the config."
+                "or raise daily_oracle.feeds.quiet_days in the config."
             )
 
 
