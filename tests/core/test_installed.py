@@ -37,7 +37,8 @@ def test_the_installed_command_answers_judges_and_reports_without_torch(room):
     assert (room.root / "output/report.html").stat().st_size > 10_000
 
     program, commands = manual.lay_out(room)
-    assert "worse" in succeed(room.root / "env/bin/python", "-c", program.replace(".to_pandas()", ""))
+    succeed(pip, "install", "--no-compile", "pandas")
+    assert "worse" in succeed(room.root / "env/bin/python", "-c", program)
     shown = [succeed(newseval, *words) for words in commands][-1]
     assert all(each in shown for each in ("headlines · clear", "quiz · right", "first_words"))
 
