@@ -14,14 +14,27 @@ from typing import TYPE_CHECKING
 
 from .errors import UserError
 from .journal import Journal, Source, _Submission
-from .models.base import Request, Result
+from .models.base import Model, Request, Result
 from .notices import count, notice
+from .spend import Budget, Usage
 
 if TYPE_CHECKING:
     from .models.api._batch_service import Batch, BatchService
 
 _SUBMISSIONS = 3
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 60.0
+
+
+def affordable(requests: Mapping[str, Request], model: Model, budget: Budget) -> dict[str, Request]:
+    """No call can go ahead to show the real price, so the budget goes by the estimate."""
+    usage, kept = Usage(model, batch=True), dict[str, Request]()
+    for key, request in requests.items():
+        usage.add(request)
+        if not budget.allows(model, usage.cost or 0.0):
+            notice(f"--max_cost {budget.limit:g} leaves out {count(len(requests) - len(kept), 'request')}.")
+            break
+        kept[key] = request
+    return kept
 
 
 class Batching:
@@ -62,6 +75,16 @@ class Batching:
             if not (wait and self._journal._open_batches(self._source)):
                 return
             time.sleep(pause := _FIRST_PAUSE if submitted else min(1.5 * pause, _LONGEST_PAUSE))
+
+    def tell_what_is_left(self, wanted: Mapping[str, Request]) -> None:
+        if under_way := self._journal._under_way(self._source):
+            notice(f"{count(len(under_way), 'request')} still in a batch. Run the same command later.")
+        ended = (self._journal.entries.get(key) for key in wanted if key not in under_way)
+        if causes := [each.result.cause for each in ended if each and each.result.outcome == "failed"]:
+            notice(
+                f"{count(len(causes), 'request')} failed (the first: {causes[0]}). Run the same command "
+                "again to ask for those alone."
+            )
 
     def _parts(self, due: Mapping[str, Request]) -> Iterator[dict[str, bytes]]:
         """The lines of each file: one kind of request, within the provider's limits."""

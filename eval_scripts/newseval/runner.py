@@ -9,7 +9,7 @@ from itertools import islice
 from threading import Event
 from typing import TypeVar
 
-from ._batching import Batching
+from ._batching import Batching, affordable
 from .errors import Unfinished, UserError
 from .journal import Journal, Source
 from .models import candidates, canonical_name
@@ -276,19 +276,10 @@ class Runner:
 
     def _collect_batches(self, pending: dict[str, Request], doing: str) -> None:
         """Without `--batch` too, a batch that is under way is collected, and never asked for beside."""
-        budget, source, usage = self._policy.budget, self._source, Usage(self.model, batch=True)
+        budget, source = self._policy.budget, self._source
         self.model._prepare(list(pending.values()))
         self._stale = list(pending) if self._policy.fresh else []
-        wanted: dict[str, Request] = {}
-        for key, request in pending.items() if self._in_batches else ():
-            # No call can go ahead to show the real price, so the budget goes by the estimate.
-            usage.add(request)
-            if not budget.allows(self.model, usage.cost or 0.0):
-                notice(
-                    f"--max_cost {budget.limit:g} leaves out {count(len(pending) - len(wanted), 'request')}."
-                )
-                break
-            wanted[key] = request
+        wanted = affordable(pending, self.model, budget) if self._in_batches else {}
         with closing(Progress(doing, len(pending), self.model)) as progress:
 
             def take(key: str, result: Result) -> None:
@@ -298,17 +289,7 @@ class Runner:
 
             batching = Batching(self.model._batch_service(), self._journal, source, take, self._policy.fresh)
             batching.run(wanted, self._in_batches and self._policy.wait)
-        if waiting := len(under_way := self._journal._under_way(source)):
-            notice(
-                f"{count(waiting, 'request')} still in a batch. Run the same command later for the results."
-            )
-        results = (self._journal.entries.get(key) for key in wanted if key not in under_way)
-        if causes := [each.result.cause for each in results if each and unfinished(each.result)]:
-            notice(
-                f"{count(len(causes), 'request')} failed (the first: {causes[0]}). Run the "
-                "same command again "
-                "to ask for those alone."
-            )
+        batching.tell_what_is_left(wanted)
 
     def _round(self, keys: list[str], left: dict[str, Request], progress: Progress) -> None:
         model, budget, source = self.model, self._policy.budget, self._source

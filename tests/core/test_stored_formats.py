@@ -7,7 +7,7 @@ import pytest
 
 import stored_runs
 from newsroom import HEADLINES
-from support import REPO, read_json, read_lines
+from support import REPO, read_json, read_lines, write_json
 
 
 @pytest.fixture
@@ -61,3 +61,14 @@ def test_every_stored_format_opens_and_no_command_pays_again(room, folder, monke
     if later:
         room.answer("--batch", "--data_path", "items.json", name="batched")
     assert room.server.calls == []
+
+
+def test_reasoning_that_the_first_release_missed_reaches_no_judge(stored):
+    path = stored.file("output.json")
+    saved = read_json(path)
+    for row in saved["safe_subject"]:
+        row["output"] = f"[THINK]A secret draft.[/THINK]{row['output']}"
+    write_json(path, saved)
+    stored.grade(judge="judge-two")
+    assert stored.calls
+    assert not any("secret draft" in call.prompt for call in stored.calls)

@@ -12,7 +12,7 @@ from typing import Any, Protocol, get_args
 
 from ..files import text
 from ..models.base import Outcome, Result
-from ..reasoning import split_reasoning
+from ..reasoning import split_reasoning, split_stored
 from ..replies._weighted import expected_rating
 from ..stats import Estimate, Scale, estimate
 
@@ -320,6 +320,8 @@ def saved_result(row: Mapping[str, Any], text_key: str, prefix: str = "") -> Res
     if outcome not in get_args(Outcome):
         reply, reasoning = split_reasoning(reply)
         outcome = "failed" if row.get(text_key) is None else "ok"
+    elif not prefix:
+        reply, reasoning = split_stored(reply, reasoning)
     cause, model = (text(row.get(prefix + name)) for name in ("cause", "model"))
     saved = row.get(f"{prefix}probabilities") if prefix else None
     probabilities = None if saved is None else {int(offset): each for offset, each in saved.items()}

@@ -155,7 +155,7 @@ def _of_table(path: Path) -> _Months:
             accuracy = files.number(row.values["accuracy"])
         except ValueError:
             accuracy = None
-        monthly, _ = found[kind or "accuracy"].setdefault(model, ({}, None))
+        monthly, _ = found[files.label(kind) or "accuracy"].setdefault(model, ({}, None))
         if not (parts := re.match(r"(\d{4})[-/](1[0-2]|0?[1-9])(?!\d)", month)):
             faults.add(row.place, f"the month is {month!r}; write it as YYYY-MM")
         elif accuracy is None or not 0 <= accuracy <= 1:

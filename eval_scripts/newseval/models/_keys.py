@@ -7,7 +7,7 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from ..reasoning import split_reasoning
+from ..reasoning import split_stored
 from .base import Model, Request, Result
 
 
@@ -33,7 +33,5 @@ def reread(model: Model, request: Request, stored: Result) -> Result:
     result = model._reread(request, stored)
     if result.probabilities or model.classifier:
         return result
-    text, reasoning = split_reasoning(result.text)
-    if text == result.text:
-        return result
-    return replace(result, text=text, reasoning=f"{result.reasoning}\n\n{reasoning}".strip())
+    text, reasoning = split_stored(result.text, result.reasoning)
+    return result if text == result.text else replace(result, text=text, reasoning=reasoning)
