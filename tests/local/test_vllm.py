@@ -89,9 +89,9 @@ def test_a_model_that_vllm_has_dropped_is_told_the_way_out(own_llama):
 def test_mistrals_own_tokenizer_file_is_passed_over(tmp_path):
     pytest.importorskip("mistral_common")
     folder = tiny.build(tmp_path / "model", "mistral")
-    expected = tiny.texts(tiny.model(folder), tiny.mixed_requests(2))
+    expected = tiny.texts(tiny.model(folder), tiny.mixed_requests(6))
     (folder / "tekken.json").write_text("{}")
-    assert tiny.texts(tiny.model(folder), tiny.mixed_requests(2)) == expected
+    assert tiny.texts(tiny.model(folder), tiny.mixed_requests(6)) == expected
 
 
 def test_an_engine_that_dies_is_reported_and_leaves_nothing(llama):
