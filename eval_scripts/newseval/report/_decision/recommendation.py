@@ -59,7 +59,11 @@ class _Adviser:
             because.insert(0 if self._opinions.disagree else -1, self._opinions.verdict(say))
         others = dict.fromkeys([*self._contest.candidates, *self._contest.checks, *self._contest.references])
         dropped = [found for each in others if (found := self._dropped(each))]
-        claim = say("use", name=choice.name) if choice else say("use.none")
+        claim = (
+            say("use" if len(self._section.entries) > 1 else "use.only", name=choice.name)
+            if choice
+            else say("use.none")
+        )
         return Recommendation(self._section, choice, claim, [*filter(None, because)], dropped)
 
     def _basis(self) -> str:
