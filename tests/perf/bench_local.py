@@ -106,7 +106,7 @@ def short_items(args):
 
 
 def short(args):
-    ratio, _, same = compare(args, "short", short_items(args), every=args.every)
+    ratio, _, same = compare(args, "short", short_items(args), "--dtype", "float32", every=args.every)
     return ratio >= 10 and same
 
 
