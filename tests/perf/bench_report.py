@@ -93,7 +93,7 @@ def daily_oracle(root, chance):
 
 def seconds(script, *args):
     start = sum(os.times()[2:4])
-    run(script, *args)
+    run(script, *args, process=True)
     return sum(os.times()[2:4]) - start
 
 
