@@ -2,13 +2,12 @@
 
 import json
 import random
-import threading
 from collections import Counter
 from email import message_from_bytes
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, urlsplit
 
-from support import completion
+from support import Loopback, completion
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -43,12 +42,11 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-class BatchService(ThreadingHTTPServer):
+class BatchService(Loopback):
     """`fate(prompt, times)` is `ok`, `expired`, or a status. `before` and `after` may give a status."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        super().__init__(_Handler, "/v1")
         self.files, self.steps, self.submitted, self.billed = {}, [], Counter(), Counter()
         self.batches = [
             {"id": f"other{n}", "input_file_id": "other", "status": "completed"} for n in range(3)
@@ -56,14 +54,6 @@ class BatchService(ThreadingHTTPServer):
         self.fate, self.answer = lambda prompt, times: "ok", lambda prompt: "1"
         self.before = self.after = lambda step: None
         self.polls_needed, self.queue = 1, 10**6
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *exception):
-        self.shutdown()
-        self.server_close()
 
     def handle_error(self, request, client_address):
         """A killed client hears no reply."""

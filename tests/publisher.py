@@ -1,10 +1,9 @@
 """A news site on loopback, and the feeds that it serves."""
 
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from xml.sax.saxutils import escape
 
-from support import Reply
+from support import Loopback, Reply
 
 
 def item(title, text="", date="", link="", guid=""):
@@ -39,21 +38,12 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Site(ThreadingHTTPServer):
+class Site(Loopback):
     """`pages` has, by path, the bytes, a Reply, or a function that drives the connection."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.pages, self.asked = {}, []
-        self.url = f"http://127.0.0.1:{self.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *exception):
-        self.shutdown()
-        self.server_close()
 
     def handle_error(self, request, client_address):
         """A refused reply is cut off in the middle."""

@@ -78,24 +78,31 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Server(ThreadingHTTPServer):
-    """`reply(call)` gives the reply's text, a Reply, or a function that drives the raw connection."""
+class Loopback(ThreadingHTTPServer):
+    """Serves on a free port while its `with` block lasts."""
 
-    request_queue_size = 256
-
-    def __init__(self, reply=lambda call: "1"):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.reply = reply
-        self.calls = []
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+    def __init__(self, handler, path=""):
+        super().__init__(("127.0.0.1", 0), handler)
+        self.url = f"http://127.0.0.1:{self.server_port}{path}"
 
     def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
     def __exit__(self, *exception):
         self.shutdown()
         self.server_close()
+
+
+class Server(Loopback):
+    """`reply(call)` gives the reply's text, a Reply, or a function that drives the raw connection."""
+
+    request_queue_size = 256
+
+    def __init__(self, reply=lambda call: "1"):
+        super().__init__(_Handler, "/v1")
+        self.reply = reply
+        self.calls = []
 
     def handle_error(self, request, client_address):
         if not isinstance(sys.exc_info()[1], ConnectionError):

@@ -18,11 +18,11 @@ from ..errors import UserError, check_format
 from ..files import read_json, write_json
 from ..journal import lock
 from ..notices import notice
-from ..runs import folder_name
 from ..settings import Settings
 from . import _oracle_feeds, report
 from ._decision import criteria
 from ._oracle_chain import Chain, questions_folder
+from .choices import _check_apart
 
 _FORMAT_VERSION = 1
 
@@ -54,10 +54,7 @@ class _Status:
 
 def daily(args: Namespace, settings: Settings) -> int:
     names = list(dict.fromkeys(args.model_name or [None]))
-    if len(names) > 1 and (args.model_path or args.run_name or args.output_dir):
-        raise UserError("--model_path, --run_name and --output_dir go with one model. Name the others apart.")
-    if len({folder_name(name or "").lower() for name in names if name}) < len([*filter(None, names)]):
-        raise UserError("Two of these models would share a folder. Give one another name in the config.")
+    _check_apart(args, [*filter(None, names)], "Give one another name in the config.")
     if args.fresh:
         raise UserError("--fresh would pay for every day again at each run. Use it once, with `run`.")
     criteria(args)

@@ -14,13 +14,13 @@ from ..steps._pipeline import Pipeline
 def ask_in_rounds(work: Sequence[Pipeline], criteria: Criteria) -> list[Pipeline]:
     """Gives those that have answers."""
     local = any(usage.model.local for each in work for usage in each.plan(check=False).values())
-    reached: dict[Pipeline, int] = {}
+    answered: set[Pipeline] = set()
 
     def ask(pipeline: Pipeline, size: int) -> Entry | None:
         notice(f"{pipeline.run.name}: up to {count(min(size, pipeline.size), 'item')}.")
         if pipeline.ask(size):
-            reached[pipeline] = size
-        if not pipeline.finished or pipeline not in reached:
+            answered.add(pipeline)
+        if not pipeline.finished or pipeline not in answered:
             return None
         return _entry(pipeline.run.name, pipeline.benchmark, pipeline.run, pipeline.scored_by, False)
 
@@ -29,7 +29,7 @@ def ask_in_rounds(work: Sequence[Pipeline], criteria: Criteria) -> list[Pipeline
         _say_what_was_saved(work)
     else:
         notice("The rounds end here, since some requests failed. The same command takes them up again.")
-    return list(reached)
+    return [each for each in work if each in answered]
 
 
 def _say_what_was_saved(work: Sequence[Pipeline]) -> None:

@@ -11,7 +11,7 @@ from ..errors import UserError
 from ..models.base import Engine, ModelSpec, Sampling
 from ..notices import notice
 from ..runner import Policy
-from ..runs import Run, _checked_name
+from ..runs import Run, _checked_name, folder_name
 from ..settings import Settings
 from ..spend import Budget
 
@@ -68,6 +68,14 @@ def default_model(settings: Settings, key: str) -> str:
     name = settings.read(str, key)
     notice(f"No model was named, so this uses {name} ({key} in config/eval_config.json).")
     return name
+
+
+def _check_apart(args: Namespace, names: list[str], remedy: str) -> None:
+    """Several models need a run each."""
+    if len(names) > 1 and (args.model_path or args.run_name or args.output_dir):
+        raise UserError("--model_path, --run_name and --output_dir go with one model. Name the others apart.")
+    if len({folder_name(name).lower() for name in names}) < len(names):
+        raise UserError(f"Two of these models would share a folder. {remedy}")
 
 
 def run_of(args: Namespace, settings: Settings, model_name: str, benchmark: str) -> Run:

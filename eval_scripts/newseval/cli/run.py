@@ -90,14 +90,10 @@ def run(args: Namespace, settings: Settings) -> int:
 
 def _models(args: Namespace, settings: Settings) -> dict[str, ModelSpec]:
     """By the name of its run, each model to evaluate."""
-    from ..runs import folder_name
-    from .choices import default_model, model_spec
+    from .choices import _check_apart, default_model, model_spec
 
     names = list(dict.fromkeys(args.model_name or []))
-    if len(names) > 1 and (args.model_path or args.run_name or args.output_dir):
-        raise UserError("--model_path, --run_name and --output_dir go with one model. Name the others apart.")
-    if len({folder_name(name).lower() for name in names}) < len(names):
-        raise UserError("Two of these models would share a folder. Run them apart, each with a --run_name.")
+    _check_apart(args, names, "Run them apart, each with a --run_name.")
     if args.model_path:
         return {names[0] if names else args.model_path: model_spec(args, args.model_path, "local")}
     names = names or [

@@ -12,6 +12,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from ...errors import UserError
 from ...notices import notice
 from ..base import Engine
+from ..local._weights import _device
 from ._acceleration import cache_positions, int8_is_fast, quantize
 
 Pair = tuple[str, str]
@@ -23,10 +24,6 @@ _PROBE_PASSAGE = "The council met on Monday. It voted to {}, and the mayor welco
 _PROBE_CLAIM = "The council voted to {}."
 _PROBE_DEEDS = ("close the library", "keep the library open")
 _LEAST_MARGIN = 0.3
-
-
-def _device() -> str:
-    return "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
 
 
 class Classifier:
