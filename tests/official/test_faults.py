@@ -37,11 +37,16 @@ def sending(status, body, length):
         (sending(503, b"", 0), "HTTP 503"),
     ],
 )
-def test_a_bad_download_leaves_nothing_and_the_next_run_finishes(publisher, stand_in, fault, words):
+def test_a_bad_download_leaves_nothing_and_the_next_run_finishes(
+    publisher, stand_in, monkeypatch, fault, words
+):
+    monkeypatch.setattr(install, "_PAUSES", (0, 0))
     publisher.stand_in("newsbench", stand_in)
     publisher.mirror.fault = fault
     printed = publisher.get("newsbench", code=1)
     assert words in printed and "--source" in printed
+    tries = sum(path.endswith(ITEMS) for path in publisher.mirror.asked)
+    assert tries == (3 if words in ("cut off", "HTTP 503") else 1)
     assert publisher.installed().keys() == {CONFIG, REQUEST} and not (publisher.root / "dataset").exists()
     publisher.mirror.fault = lambda handler: False
     publisher.get("newsbench")

@@ -5,15 +5,16 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+from contextlib import suppress
 from datetime import datetime
 from enum import Enum
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import sleep
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
-from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 from tqdm import tqdm
 from urllib3.exceptions import MaxRetryError
 
@@ -29,6 +30,7 @@ from .catalogue import File
 _GITHUB = "https://raw.githubusercontent.com"
 _HUB = "https://huggingface.co"
 _SILENCE_SECONDS = 20
+_PAUSES = (0.3, 0.6)
 _MOST_BYTES = 512 << 20
 _ELSEWHERE = "Run this again, or pass --source with a mirror's URL or a folder of clones."
 
@@ -166,13 +168,14 @@ class Source:
             return self._download(f"{hub}/datasets/{name}/resolve/{commit}/{file.path}")
         return self._download(f"{(self._source or _GITHUB).rstrip('/')}/{name}/{commit}/{file.path}")
 
-    @retry(
-        retry=retry_if_exception_type(_Transient),
-        stop=stop_after_attempt(3),
-        wait=wait_exponential(0.3),
-        reraise=True,
-    )
     def _download(self, url: str) -> bytes:
+        for pause in _PAUSES:
+            with suppress(_Transient):
+                return self._try_download(url)
+            sleep(pause)
+        return self._try_download(url)
+
+    def _try_download(self, url: str) -> bytes:
         host = urlsplit(without_login(url)).netloc
         # One silent host must not cost a wait for every file.
         if host in self._unreachable:
