@@ -3,9 +3,8 @@
 import pytest
 
 from archive import Archive, numbered_articles
-from newseval.config import Settings
 from newseval.core.records import Answer
-from newseval.judge_checks.pairs import Pair, Preference, summarise
+from newseval.judge_checks.pairs import Pair, summarise
 from newseval.models.base import Result
 from newsroom import question, writing
 from support import read_json, read_lines
@@ -70,8 +69,16 @@ def test_headlines_against_the_editors(room):
     )
 
 
-def test_gpt4s_stored_verdicts_give_the_known_figures(shared, tmp_path):
-    pairs, grader = [], Preference(Settings(tmp_path))
+def test_only_the_named_tasks_are_compared(room):
+    Archive(room, numbered_articles(4)).run("faithful", "lead")
+    room.server.reply = lambda call: "tie"
+    flags = ("--model_name", "faithful", "--pairwise", "lead", "--tasks", "headline")
+    room.grade("--benchmark", "newsroom", *flags)
+    assert (read_json(room.file("newsroom_vs_lead.json", "faithful"))["items"], len(room.calls)) == (4, 8)
+
+
+def test_gpt4s_stored_verdicts_give_the_known_figures(shared):
+    pairs = []
     for row in read_lines(shared / "data/judges/llmbar_pairwise.jsonl"):
         preferred = str(row["human"])
         ours, theirs = (
@@ -84,7 +91,7 @@ def test_gpt4s_stored_verdicts_give_the_known_figures(shared, tmp_path):
         if preferred == "2":
             ours, theirs, stored, letters = theirs, ours, stored[::-1], letters[::-1]
         replies = [Result("ok", names.get(each, "?")) for each, names in zip(stored, letters, strict=True)]
-        pairs.append(Pair(ours, theirs, row["input"]).graded(grader, replies))
+        pairs.append(Pair(ours, theirs, row["input"]).graded(replies))
     found = summarise(pairs)
     assert (found["items"], round(found["win_rate"], 3)) == (879, 0.775)
     assert round(1 - found["order_consistency"], 3) == 0.122

@@ -11,9 +11,9 @@ from typing import Any
 from .. import __version__
 from ..config import Settings
 from ..core.benchmark import Benchmark
-from ..core.graders import JUDGE_SAMPLING, Grade, Grader
+from ..core.graders import JUDGE_SAMPLING
 from ..core.judge import warn_same_model_family
-from ..core.records import Answer, Item, answers_digest, coverage, digest
+from ..core.records import Answer, answers_digest, coverage, digest
 from ..core.step import Step, Work, describe, requests_of
 from ..core.templates import Template, prompts_name
 from ..language import language_of
@@ -29,36 +29,10 @@ from ..tables import document_bytes
 _FORMAT_VERSION = 1
 _FIELDS = ("request", "answer_a", "answer_b")
 _PROMPT_KEYS = (("pairwise", "en"), ("pairwise", "zh"))
+_CHOICES = ("A", "B", "tie")
+# By the judge's choices with our answer as A and then as B. Any others make a tie.
+_SCORES: dict[tuple[str | None, ...], float] = {("A", "B"): 1.0, ("B", "A"): 0.0, ("tie", "tie"): 0.5}
 _FEWEST_FOR_A_LENGTH_WARNING, _LENGTH_DECIDES = 10, 0.8
-
-
-class Preference(Grader):
-    """1 where the answer beats the item's `other` one in both orders, 0 where it loses both, else a half."""
-
-    def __init__(self, settings: Settings, max_new_tokens: int | None = None) -> None:
-        super().__init__("preference")
-        self.version = prompts_name(settings, _PROMPT_KEYS)
-        self._templates = {
-            keys[1]: Template(settings, *keys, fields=_FIELDS, needs=_FIELDS[1:]) for keys in _PROMPT_KEYS
-        }
-        self._cap = max_new_tokens or JUDGE_SAMPLING.max_new_tokens
-
-    def requests(self, item: Item, answer: str, judge: Model) -> list[Request]:
-        """With the answer as A, then as B."""
-        template = self._templates[language_of(item["request"])]
-        orders = ((answer, item["other"]), (item["other"], answer))
-        prompts = [template.fill(item | {"answer_a": a, "answer_b": b}) for a, b in orders]
-        sampling = replace(JUDGE_SAMPLING, max_new_tokens=self._cap)
-        return [Request(prompt, sampling, allowed=("A", "B", "tie"), expected_tokens=2) for prompt in prompts]
-
-    def readable(self, reply: str) -> bool:
-        return read_preference(reply) is not None
-
-    def grade(self, item: Item, answer: str, verdicts: Sequence[Result]) -> Grade:
-        choices = [read_preference(verdict.text) for verdict in verdicts]
-        if None in choices:
-            return Grade(None, "unreadable")
-        return Grade(1.0 if choices == ["A", "B"] else 0.0 if choices == ["B", "A"] else 0.5)
 
 
 @dataclass(frozen=True)
@@ -76,32 +50,28 @@ class Pair:
     """As the judge gave them: with our answer as A, then as B."""
 
     @property
-    def item(self) -> Item:
-        return {"request": self.request, "other": self.theirs.text}
-
-    @property
     def needs_judge(self) -> bool:
         return self.ours.has_text and self.theirs.has_text
 
     @property
     def consistent(self) -> bool:
-        return self.choices in (("A", "B"), ("B", "A"), ("tie", "tie"))
+        return self.choices in _SCORES
 
-    def graded(self, grader: Preference, results: Sequence[Result | None]) -> Pair:
+    def graded(self, results: Sequence[Result | None]) -> Pair:
         """An empty answer loses with no call. Any other failure leaves the pair unscored."""
         for answer in (self.ours, self.theirs):
             if not answer.has_text and answer.status != "empty":
                 return replace(self, status=answer.status)
         if not self.needs_judge:
             return replace(self, score=(1 + self.ours.has_text - self.theirs.has_text) / 2, status="empty")
-        verdicts = []
+        choices: tuple[str | None, ...] = ()
         for result in results:
             if result is None or result.outcome not in ("ok", "truncated"):
                 return replace(self, status=f"judge_{result.outcome}" if result else "not_judged")
-            verdicts.append(result)
-        grade = grader.grade(self.item, self.ours.text, verdicts)
-        choices = tuple(read_preference(verdict.text) for verdict in verdicts)
-        return replace(self, score=grade.score, status=grade.status, choices=choices)
+            choices += (read_preference(result.text),)
+        if None in choices:
+            return replace(self, status="unreadable", choices=choices)
+        return replace(self, score=_SCORES.get(choices, 0.5), status="ok", choices=choices)
 
 
 class PairingStep(Step[Pair]):
@@ -116,7 +86,6 @@ class PairingStep(Step[Pair]):
             raise UserError(
                 f"{judge.id} is a classifier, and --pairwise needs a language model as its judge."
             )
-        self._grader = Preference(benchmark.settings)
         ours, theirs = (benchmark.with_saved_options(side).codec.read_answers(side) for side in (run, other))
         self._answers = {"run": answers_digest(ours), "other": answers_digest(theirs)}
         self._pairs = _pairs(benchmark, ours, theirs)
@@ -134,9 +103,17 @@ class PairingStep(Step[Pair]):
         """What `run` wrote, and where."""
 
     def work(self, settings: Settings, model: Model, limit: int | None) -> list[Work[Pair]]:
-        self._grader, work = Preference(settings, self._benchmark.options.judge_max_new_tokens), []
+        self._prompts = prompts_name(settings, _PROMPT_KEYS)
+        templates = {
+            keys[1]: Template(settings, *keys, fields=_FIELDS, needs=_FIELDS[1:]) for keys in _PROMPT_KEYS
+        }
+        cap = self._benchmark.options.judge_max_new_tokens or JUDGE_SAMPLING.max_new_tokens
+        sampling, work = replace(JUDGE_SAMPLING, max_new_tokens=cap), []
         for place, pair in enumerate(self._pairs):
-            requests = self._grader.requests(pair.item, pair.ours.text, model) if pair.needs_judge else []
+            texts, template = (pair.ours.text, pair.theirs.text), templates[language_of(pair.request)]
+            orders = (texts, texts[::-1]) if pair.needs_judge else ()
+            prompts = (template.fill(dict(zip(_FIELDS, (pair.request, *two), strict=True))) for two in orders)
+            requests = [Request(each, sampling, allowed=_CHOICES, expected_tokens=2) for each in prompts]
             work.append(Work(pair, requests, place in self._within_limit))
         return work
 
@@ -145,14 +122,14 @@ class PairingStep(Step[Pair]):
             warn_same_model_family(runner.model.id, run, self.settings)
 
     def readable(self, subject: Pair, result: Result) -> bool:
-        return self._grader.readable(result.text)
+        return read_preference(result.text) is not None
 
     def kept_files(self) -> str | None:
         path = self.target.path(self._suffix)
         return f"No pair was judged, so {path} stays as it was." if path.exists() else None
 
     def save(self, runner: Runner, work: list[Work[Pair]]) -> None:
-        pairs = [piece.subject.graded(self._grader, runner.saved(piece.requests)) for piece in work]
+        pairs = [piece.subject.graded(runner.saved(piece.requests)) for piece in work]
         if any(pair.status == "not_judged" for pair in pairs):
             # Empty answers cost no call, so all of them would outweigh the few pairs that a limit had judged.
             pairs = [
@@ -165,7 +142,7 @@ class PairingStep(Step[Pair]):
             f"{self._benchmark.name} pairs",
             f"runs:{self.target.name} vs {self._other.name}",
             f"items:{digest(*sorted(pair.ours.id for pair in pairs))[:8]} ({len(pairs)})",
-            f"judge:{judge} (prompts:{self._grader.version}; {provenance['decoding']})",
+            f"judge:{judge} (prompts:{self._prompts}; {provenance['decoding']})",
             f"newseval:{__version__}",
         ]
         content = {
@@ -187,7 +164,7 @@ class PairingStep(Step[Pair]):
 
 
 def _written(benchmark: Benchmark, answers: list[Answer]) -> list[tuple[Answer, str]]:
-    asked = (answer for answer in answers if answer.result)
+    asked = (answer for answer in answers if answer.result and benchmark.sample(answer.item).selected)
     return [(answer, request) for answer in asked if (request := benchmark.question(answer)) is not None]
 
 
