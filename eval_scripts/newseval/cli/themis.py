@@ -91,7 +91,7 @@ def _check_flags(args: Namespace, aspects: list[str]) -> None:
 
 
 def _rater(args: Namespace, settings: Settings, written: list[Written]) -> Rater:
-    from ..benchmarks.themis.rating import ThemisGrader, resolve
+    from ..benchmarks.themis.rating import Method, resolve
     from ..models import candidates
     from ..models.base import Sampling
     from ..workflows.remedies import guarded
@@ -113,5 +113,5 @@ def _rater(args: Namespace, settings: Settings, written: list[Written]) -> Rater
             "paid for. Add --temperature 0.9 to make them differ, or leave out --sampling_n."
         )
     sampling = Sampling(args.temperature, max_new_tokens=args.max_new_tokens, seed=args.seed)
-    grader = ThemisGrader("themis", sampling, args.sampling_n, args.weighted).under(settings)
-    return Rater(name, spec, grader, choices.policy(args), args.dry_run)
+    method = Method(sampling, args.sampling_n, args.weighted)
+    return Rater(name, spec, settings, method, choices.policy(args), args.dry_run)

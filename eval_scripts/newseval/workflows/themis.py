@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from ..benchmarks.catalog import stored_benchmarks
 from ..benchmarks.themis import files
 from ..benchmarks.themis.rating import (
+    Method,
     Ratings,
     RatingStep,
     SampleSet,
-    ThemisGrader,
     ThemisSample,
     answer_fields,
     prompts_for,
@@ -95,14 +95,15 @@ class Rater:
     name: str
     """As the user gave it. It names the default folder."""
     spec: ModelSpec
-    grader: ThemisGrader
+    settings: Settings
+    method: Method
     policy: Policy
     dry_run: bool
 
     def __post_init__(self) -> None:
-        self.settings, self.seed = self.grader.settings, self.grader.sampling.seed or 0
+        self.seed = self.method.sampling.seed or 0
         self.model = model = candidates(self.spec, self.settings)[0]
-        if model.classifier and self.grader.weighted:
+        if model.classifier and self.method.weighted:
             raise UserError(
                 f"{model.id} is a classifier, whose score is a probability already. Drop --weighted."
             )
@@ -114,7 +115,7 @@ class Rater:
             )
 
     def rate_files(self, sets: Mapping[Path, SampleSet], folder: Path | None, correlate: bool) -> bool:
-        run, weighted = self._results(folder), self.grader.weighted
+        run, weighted = self._results(folder), self.method.weighted
 
         def write(all_ratings: list[Ratings]) -> None:
             names, saved = files.unique_names([*sets], files.sources(run)), []
@@ -181,7 +182,7 @@ class Rater:
         return Run(folder.absolute(), "", "themis")
 
     def _rate(self, run: Run, sets: list[SampleSet], write: Callable[[list[Ratings]], None]) -> bool:
-        step = RatingStep(self.grader, self.spec, run, self.policy, sets, write)
+        step = RatingStep(self.method, self.spec, self.settings, run, self.policy, sets, write)
         if not self.dry_run:
             return step.run()
         usage = step.plan()

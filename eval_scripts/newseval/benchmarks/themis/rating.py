@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from ... import __version__
 from ...config import Settings
-from ...core.graders import JUDGE_SAMPLING, Grade, Rating
+from ...core.graders import JUDGE_SAMPLING, Rating
 from ...core.records import CAUSES, Answer, Item, coverage, digest
 from ...core.step import Step, Work, describe, requests_of
 from ...core.templates import Template, prompts_name
@@ -27,7 +27,7 @@ from ...models import canonical_name
 from ...models.base import Model, ModelSpec, Request, Result, Sampling
 from ...models.classifier import check_request, read_check
 from ...paths import command, expanded
-from ...replies.rating import expected_rating, scale_tokens, split_rating
+from ...replies.rating import expected_rating, read_rating, scale_tokens, split_rating
 from ...runs.folder import Run
 from ...runs.journal import Journal
 from ...runs.runner import Policy, Runner
@@ -89,6 +89,53 @@ def _warn_of_missing_prompt(settings: Settings, judge: Model) -> None:
         )
 
 
+def _request(settings: Settings, fields: Item, judge: Model, sampling: Sampling) -> Request:
+    prompts = prompts_for(settings, judge.id, judge.local)
+    template = prompts.with_addition if fields["addition"].strip() else prompts.plain
+    return Request(template.fill(fields), sampling, raw=prompts.raw, expected_tokens=200)
+
+
+def answer_fields(settings: Settings) -> Item:
+    """The fields that all of a model's answers share. The others are empty."""
+    shared = ("task", "source_des", "target_des")
+    return {key: settings.read(str, "themis", "run_labels", key) if key in shared else "" for key in FIELDS}
+
+
+class Themis(Rating):
+    """Themis's analysis and rating, from 1 to 5, of the answer on `aspect`, given the column `source`."""
+
+    scale = SCALE
+    settings: Settings
+
+    def __init__(self, name: str, aspect: str, source: str) -> None:
+        super().__init__(name)
+        if not isinstance(aspect, str) or not aspect.strip():
+            raise self.site.error(f'Themis {name!r} needs an aspect, such as "Fluency: does it read well?".')
+        self._aspect, self._source = aspect, source
+        self.columns, self.version = (source,), aspect
+
+    def under(self, settings: Settings) -> Themis:
+        grader = copy(self)
+        grader.settings = settings
+        return grader
+
+    def rubric(self, item: Item) -> str:
+        return self._aspect
+
+    def requests(self, item: Item, answer: str, judge: Model) -> list[Request]:
+        _warn_of_missing_prompt(self.settings, judge)
+        own = {"aspect": self._aspect, "source": text(item[self._source]), "target": answer}
+        return [_request(self.settings, answer_fields(self.settings) | own, judge, JUDGE_SAMPLING)]
+
+
+class Method(NamedTuple):
+    """How `themis_eval.py` asks its judge. A text's rating is the mean of `draws` replies."""
+
+    sampling: Sampling
+    draws: int
+    weighted: bool
+
+
 class Output(NamedTuple):
     """One reply of the judge."""
 
@@ -99,91 +146,6 @@ class Output(NamedTuple):
     """`ok`, or one of CAUSES."""
     stated: float | None = None
     """The rating as the judge wrote it, where `rating` is weighted."""
-
-
-class ThemisGrader(Rating):
-    """The mean of `draws` ratings of a text, whose item has the other FIELDS."""
-
-    scale = SCALE
-    settings: Settings
-
-    def __init__(
-        self, name: str, sampling: Sampling = JUDGE_SAMPLING, draws: int = 1, weighted: bool = False
-    ) -> None:
-        super().__init__(name)
-        self.sampling, self.draws, self.weighted = sampling, draws, weighted
-
-    def under(self, settings: Settings) -> ThemisGrader:
-        grader = copy(self)
-        grader.settings = settings
-        return grader
-
-    def requests(self, item: Item, answer: str, judge: Model) -> list[Request]:
-        if judge.classifier:
-            return [check_request("\n\n".join(filter(None, (item["source"], item["addition"]))), answer)]
-        prompts = prompts_for(self.settings, judge.id, judge.local)
-        template = prompts.with_addition if item["addition"].strip() else prompts.plain
-        prompt = template.fill(item | {"target": answer})
-        scale = scale_tokens(SCALE.low, SCALE.high) if self.weighted else ()
-        return [
-            Request(prompt, self.sampling, raw=prompts.raw, sample=draw, expected_tokens=200, scale=scale)
-            for draw in range(self.draws)
-        ]
-
-    def grade(self, item: Item, answer: str, verdicts: Sequence[Result]) -> Grade:
-        return _mean([self.output(verdict) for verdict in verdicts])
-
-    def output(self, result: Result, classifier: bool = False) -> Output:
-        if classifier and result.outcome == "ok":
-            return _classifier_output(result)
-        if result.outcome not in ("ok", "truncated"):
-            return Output(result, result.text, None, f"judge_{result.outcome}")
-        (analysis, rating), stated = split_rating(result.text, SCALE.low, SCALE.high), None
-        if self.weighted:
-            rating, stated = expected_rating(result.text, result.probabilities or {}, self.read), rating
-        return Output(result, analysis, rating, "unreadable" if rating is None else "ok", stated)
-
-
-def _classifier_output(result: Result) -> Output:
-    """The chance that the source supports the text, stretched over the scale."""
-    check = read_check(result.text)
-    if check is None or check.supported is None:
-        cause = "the classifier does not handle this language" if check else result.cause
-        return Output(replace(result, cause=cause), "", None, "unreadable")
-    analysis = f"The chance that the source supports all of it is {check.supported:.3f}."
-    return Output(result, analysis, SCALE.low + (SCALE.high - SCALE.low) * check.supported, "ok")
-
-
-def _mean(outputs: Sequence[Output]) -> Grade:
-    """An unreadable rating is left out, where the original averages it in as 0."""
-    if ratings := [output.rating for output in outputs if output.rating is not None]:
-        return Grade(fmean(ratings))
-    return Grade(None, outputs[0].status if outputs else "not_judged")
-
-
-def answer_fields(settings: Settings) -> Item:
-    """The fields that all of a model's answers share. The others are empty."""
-    shared = ("task", "source_des", "target_des")
-    return {key: settings.read(str, "themis", "run_labels", key) if key in shared else "" for key in FIELDS}
-
-
-class Themis(ThemisGrader):
-    """Themis's analysis and rating, from 1 to 5, of the answer on `aspect`, given the column `source`."""
-
-    def __init__(self, name: str, aspect: str, source: str) -> None:
-        super().__init__(name)
-        if not isinstance(aspect, str) or not aspect.strip():
-            raise self.site.error(f'Themis {name!r} needs an aspect, such as "Fluency: does it read well?".')
-        self._aspect, self._source = aspect, source
-        self.columns, self.version = (source,), aspect
-
-    def rubric(self, item: Item) -> str:
-        return self._aspect
-
-    def requests(self, item: Item, answer: str, judge: Model) -> list[Request]:
-        _warn_of_missing_prompt(self.settings, judge)
-        fields = answer_fields(self.settings) | {"aspect": self._aspect, "source": text(item[self._source])}
-        return super().requests(fields, answer, judge)
 
 
 @dataclass
@@ -242,26 +204,35 @@ class RatingStep(Step[ThemisSample]):
 
     def __init__(
         self,
-        grader: ThemisGrader,
+        method: Method,
         spec: ModelSpec,
+        settings: Settings,
         run: Run,
         policy: Policy,
         sets: Sequence[SampleSet],
         write: Callable[[list[Ratings]], None],
     ) -> None:
-        super().__init__("ratings", spec, grader.settings, _OUR_PROMPTS + _PUBLISHED_PROMPTS, run, policy)
-        self._grader, self._sets, self._write = grader, sets, write
+        super().__init__("ratings", spec, settings, _OUR_PROMPTS + _PUBLISHED_PROMPTS, run, policy)
+        self._method, self._sets, self._write = method, sets, write
 
     def work(self, settings: Settings, model: Model, limit: int | None) -> list[Work[ThemisSample]]:
         if model.local and _is_themis(model.id) and not all(settings.get(*key) for key in _PUBLISHED_PROMPTS):
             settings = self.settings  # without their own prompts, local weights were never asked
-        self._grader, self._judge = self._grader.under(settings), model
-        self._prompts, work = prompts_for(settings, model.id, model.local), []
-        for sample in (sample for _, samples in self._sets for sample in samples):
-            fields = sample.fields
-            requests = self._grader.requests(fields, fields["target"], model) if sample.needs_judge else []
-            work.append(Work(sample, requests, sample.wanted))
-        return work
+        self._judge, self._prompts = model, prompts_for(settings, model.id, model.local)
+        return [
+            Work(sample, self._requests(settings, sample.fields) if sample.needs_judge else [], sample.wanted)
+            for _, samples in self._sets
+            for sample in samples
+        ]
+
+    def _requests(self, settings: Settings, fields: Item) -> list[Request]:
+        if self._judge.classifier:
+            source = "\n\n".join(filter(None, (fields["source"], fields["addition"])))
+            return [check_request(source, fields["target"])]
+        sampling, draws, weighted = self._method
+        request = _request(settings, fields, self._judge, sampling)
+        scale = scale_tokens(SCALE.low, SCALE.high) if weighted else ()
+        return [replace(request, sample=draw, scale=scale) for draw in range(draws)]
 
     def prepare(self, journal: Journal, limit: int | None = None) -> tuple[Runner, list[Work[ThemisSample]]]:
         runner, work = super().prepare(journal, limit)
@@ -272,7 +243,7 @@ class RatingStep(Step[ThemisSample]):
 
     def readable(self, subject: ThemisSample, result: Result) -> bool:
         """A classifier's replies always are, also where it leaves a language unscored."""
-        return self._judge.classifier or self._grader.output(result).rating is not None
+        return self._judge.classifier or self._output(result).rating is not None
 
     def kept_files(self) -> str | None:
         kept = f"Nothing was rated, so the files in {self.target.folder} stay as they were."
@@ -289,15 +260,26 @@ class RatingStep(Step[ThemisSample]):
         by_set = [(title, [*islice(rest, len(samples))]) for title, samples in self._sets]
         self._write([self._ratings(runner, title, pieces) for title, pieces in by_set])
 
+    def _output(self, result: Result) -> Output:
+        if self._judge.classifier and result.outcome == "ok":
+            return _classifier_output(result)
+        if result.outcome not in ("ok", "truncated"):
+            return Output(result, result.text, None, f"judge_{result.outcome}")
+        (analysis, rating), stated = split_rating(result.text), None
+        if self._method.weighted:
+            rating, stated = expected_rating(result.text, result.probabilities or {}, read_rating), rating
+        return Output(result, analysis, rating, "unreadable" if rating is None else "ok", stated)
+
     def _rated(self, runner: Runner, piece: Work[ThemisSample]) -> RatedSample:
         sample = piece.subject
         status = sample.answer.status if sample.answer else "ok"
         if not sample.needs_judge:
             return RatedSample(sample, [], SCALE.low if status == "empty" else None, status)
-        results = filter(None, runner.saved(piece.requests))
-        outputs = [self._grader.output(result, self._judge.classifier) for result in results]
-        grade = _mean(outputs)
-        return RatedSample(sample, outputs, grade.score, grade.status if grade.score is None else status)
+        outputs = [self._output(result) for result in runner.saved(piece.requests) if result]
+        # An unreadable rating is left out, where the original averages it in as 0.
+        if ratings := [output.rating for output in outputs if output.rating is not None]:
+            return RatedSample(sample, outputs, fmean(ratings), status)
+        return RatedSample(sample, outputs, None, outputs[0].status if outputs else "not_judged")
 
     def _ratings(self, runner: Runner, title: str, work: list[Work[ThemisSample]]) -> Ratings:
         """Of every sample with a saved result, so that a limit shrinks nothing."""
@@ -308,8 +290,8 @@ class RatingStep(Step[ThemisSample]):
         setup = [
             f"prompts:{'none' if self._judge.classifier else self._prompts.name}",
             describe(runner, requests_of(work))["decoding"],
-            f"n={self._grader.draws}",
-            "weighted" if self._grader.weighted else "",
+            f"n={self._method.draws}",
+            "weighted" if self._method.weighted else "",
         ]
         signature = [
             "themis",
@@ -327,7 +309,17 @@ class RatingStep(Step[ThemisSample]):
             "coverage": coverage(rated) | {"replies": replies},
             "signature": " | ".join(signature),
         }
-        return Ratings(rated, runner.model.id, self._grader.weighted, summary)
+        return Ratings(rated, runner.model.id, self._method.weighted, summary)
+
+
+def _classifier_output(result: Result) -> Output:
+    """The chance that the source supports the text, stretched over the scale."""
+    check = read_check(result.text)
+    if check is None or check.supported is None:
+        cause = "the classifier does not handle this language" if check else result.cause
+        return Output(replace(result, cause=cause), "", None, "unreadable")
+    analysis = f"The chance that the source supports all of it is {check.supported:.3f}."
+    return Output(result, analysis, SCALE.low + (SCALE.high - SCALE.low) * check.supported, "ok")
 
 
 def _with_share_of_empty(samples: list[RatedSample]) -> list[RatedSample]:
