@@ -227,27 +227,23 @@ _STOCK = frozenset(
 
 def brief_flags(item: Item, work: str) -> list[Flag]:
     """A flag on the whole work for each check of its task that it fails."""
-    article, prose, size = item["text"], without_tags(work), size_of(work, item)
+    article, prose = item["text"], without_tags(work)
     script: Language = "zh" if item["language"] in UNSPACED else "en"
     fails = {
         "language": lambda: (
             _language_is_known(item) and not is_written_in(prose, output_language(item), item["language"])
         ),
-        "length": lambda: item["limit"] is not None and size > item["limit"],
+        "length": lambda: item["limit"] is not None and size_of(work, item) > item["limit"],
         "topic": lambda: not _is_on_topic(article, prose, script),
         "copied": lambda: _is_copied(article, prose, script),
     }
+    failed = [check for check in checks_of(item) if check in fails and fails[check]()]
+    whole, language = (0, len(work)), item["language"]
     return [
-        flag(
-            (0, len(work)),
-            check,
-            item["language"],
-            size,
-            item["limit"],
-            key=unit_of(item) if check == "length" else "",
-        )
-        for check in checks_of(item)
-        if check in fails and fails[check]()
+        flag(whole, check, language, size_of(work, item), item["limit"], key=unit_of(item))
+        if check == "length"
+        else flag(whole, check, language)
+        for check in failed
     ]
 
 

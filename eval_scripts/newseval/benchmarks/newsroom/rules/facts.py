@@ -171,7 +171,7 @@ class Names:
         self._by_start = {start: [*same] for start, same in groupby(sorted(self._words), lambda one: one[:3])}
         self._pairs = set(re.findall(r"\b(?=([A-Z][a-z]+)\s([A-Z][a-z]+)\b)", article))
         self._acronyms = set(re.findall(r"(?<![A-Za-z])[A-Z]{2,3}", self._article))  # how each begins
-        self._lacks = cache(self._is_absent)
+        self._lacks, self._mixes = cache(self._is_absent), cache(self._is_mixed)
 
     @cached_property
     def _initials(self) -> str:
@@ -188,8 +188,8 @@ class Names:
                 yield from (word.span() for word in words if self._lacks(word[0]) and _is_name(word[0], True))
 
     def _invents(self, run: re.Match[str]) -> bool:
-        name = [word for word in re.split("[ -]", run[0]) if not _TITLE.fullmatch(word.lower())]
-        lacking = [word for word in name if self._lacks(word)]
+        name = _without_titles(run[0])
+        lacking = [*filter(self._lacks, name)]
         if not lacking:
             return len(name) > 1 and self._mixes(*name[-2:])
         before = run.string[max(0, run.start() - 20) : run.start() + run[0].index(name[0])]
@@ -224,7 +224,7 @@ class Names:
         alike = self._by_start.get(key[:3], ())
         return not any(stem(key) == stem(other) or _related(key, other) for other in alike)
 
-    def _mixes(self, first: str, last: str) -> bool:
+    def _is_mixed(self, first: str, last: str) -> bool:
         """Whether one person's first name is joined to another's surname."""
         sharing = [[pair for pair in self._pairs if pair[n] == name] for n, name in enumerate((first, last))]
         if (first, last) in self._pairs or not all(sharing):
@@ -232,6 +232,11 @@ class Names:
         if re.search(rf"(?i)\b{first}\W+(?:\w+\W+){{0,2}}{last}\b", self._article):
             return False
         return all(any(all(map(_is_name, pair)) for pair in pairs) for pairs in sharing)
+
+
+@lru_cache(maxsize=20_000)
+def _without_titles(name: str) -> list[str]:
+    return [word for word in re.split("[ -]", name) if not _TITLE.fullmatch(word.lower())]
 
 
 def _initials(name: str) -> str:

@@ -43,6 +43,8 @@ _SAME_WIDTH = {ord(character) + 0xFEE0: character for character in f"{ascii_lett
 _SAME_WIDTH |= str.maketrans({"\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2011": "-", "￥": "¥"})
 # Traditional characters of numbers, units and dates, and the one letter whose lower case is longer.
 _PLAIN = str.maketrans("萬億兩幾數點時鐘個歲噸幣鎊歐週號餘約負İ", "万亿两几数点时钟个岁吨币镑欧周号余约负I")
+# `translate` is slow on any text that is not ASCII, and a search for what it would change is not.
+_TO_NARROW, _TO_PLAIN = (re.compile(f"[{''.join(map(chr, table))}]") for table in (_SAME_WIDTH, _PLAIN))
 _TAG = re.compile(
     rf"""(?x) (?:https?://|www\.)[!-~]+ | [#＃](?=[^#＃\s]{{0,40}}[{HAN}])[^#＃\s，。]{{1,40}}[#＃]
     | (?<![-.A-Za-z\d])(?:[-\da-z]{{1,40}}[.@]){{1,5}}(?:com|org|net|[a-z]{{2,4}}(?=/))\b[!-~]*
@@ -79,12 +81,12 @@ def work(answer: str) -> str:
 
 def narrow(text: str) -> str:
     """Full-width digits and letters as ASCII, and odd spaces as spaces. Offsets hold."""
-    return text if text.isascii() else text.translate(_SAME_WIDTH)
+    return text.translate(_SAME_WIDTH) if _TO_NARROW.search(text) else text
 
 
 def lower(text: str) -> str:
     """In lower case, with numerals and units in simplified characters. Offsets hold."""
-    return (text if text.isascii() else text.translate(_PLAIN)).lower()
+    return (text.translate(_PLAIN) if _TO_PLAIN.search(text) else text).lower()
 
 
 def without_tags(text: str) -> str:
