@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import cycle, takewhile
 from random import Random
 
+from ..benchmarks.newsroom.rules.text import is_proper, is_word
 from ..core.records import digest
 from ..language import HAN, UNSPACED, Span, language_of, sentence_spans
 
@@ -191,7 +192,7 @@ def _changed_name(it: _Text) -> str | None:
             for word in capitalised
             if word.lower() not in ordinary
             and not _NOT_NAMES.fullmatch(word)
-            and (word in inside_a_sentence or not _is_english_word(word))
+            and (word in inside_a_sentence or not _is_ordinary(word))
         ]
     else:
         names = [(it.text[start:end], tag[:2]) for (start, end), tag in it.tagged() if end - start > 1]
@@ -204,10 +205,8 @@ def _changed_name(it: _Text) -> str | None:
     return re.sub(whole, it.random.choice(others), it.text) if others else None
 
 
-def _is_english_word(word: str) -> bool:
-    import simplemma
-
-    return simplemma.is_known(word.lower(), "en") and simplemma.lemmatize(word.lower(), "en").islower()
+def _is_ordinary(word: str) -> bool:
+    return is_word(word) and not is_proper(word)
 
 
 def _rewritten(it: _Text, rules: Sequence[tuple[str, str]], fits: _Fits = bool) -> str | None:
@@ -417,7 +416,7 @@ def _speakers(it: _Text) -> list[Span]:
         for name in _SPEAKER.finditer(it.text)
         if not _NOT_NAMES.fullmatch(name[0].split()[0])
         and not re.search(r"\b(?:the|[A-Z][a-z]?\.) $", it.text[: name.start()])
-        and not _is_english_word(name[0].split()[-1])
+        and not _is_ordinary(name[0].split()[-1])
     ]
 
 

@@ -138,20 +138,10 @@ def _read_plain(path: Path, date_order: DateOrder | None) -> list[Question]:
             faults.add(row.place, "the question is empty; write it, or remove the row")
     days = tables.read_dates(path, [(row.place, row.values.get("date")) for row in rows], date_order, faults)
     return [
-        {name: _as_json(cell) for name, cell in row.values.items() if name != "retrieved_news"}
+        tables.savable({name: cell for name, cell in row.values.items() if name != "retrieved_news"})
         | {"date": day.isoformat()}
         for row, day in zip(rows, days, strict=True)
     ]
-
-
-def _as_json(value: Any) -> Any:
-    """A cell as it is, or as text where JSON has no form for it: a spreadsheet's date, or NaN."""
-    if not isinstance(value, str):
-        try:
-            tables.json_bytes(value)
-        except (TypeError, ValueError):
-            return tables.text(value)
-    return value
 
 
 def _write_tokenized(source: Path, path: Path, date_order: DateOrder | None) -> list[Question]:
