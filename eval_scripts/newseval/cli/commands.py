@@ -237,7 +237,8 @@ def run_all_flags(parser: ArgumentParser) -> None:
 def run_all(args: Namespace, settings: Settings) -> int:
     """Answer, judge, score and report in one go, for one or more models and benchmarks."""
     from ..benchmarks.catalog import open_benchmark
-    from ..workflows.run_all import Experiment, run_experiment
+    from ..workflows.pipeline import Experiment
+    from ..workflows.run_all import run_experiment
     from . import choices
 
     report_options = choices.report_options(args)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
 from ..comparison.runs import where_it_applies
+from ..config import Settings
 from ..core.answer import Answering
 from ..core.benchmark import Benchmark
 from ..core.judge import Judging
@@ -19,6 +20,28 @@ from ..models.base import ModelSpec
 from ..runs.cost import Usage
 from ..runs.folder import Run
 from ..runs.runner import Policy
+from .remedies import CommandLine
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """What `run_all.py` is to ask: every model on every benchmark, with a `Pipeline` for each pair."""
+
+    typed: CommandLine
+    settings: Settings
+    benchmarks: Mapping[str, Benchmark]
+    """By the name or the file that was typed."""
+    models: Mapping[str, ModelSpec]
+    runs: Mapping[tuple[str, str], Run]
+    """By the keys of the model and of the benchmark."""
+    judge: ModelSpec
+    judge_named: bool
+    """False where `judge` is the config's default."""
+    policy: Policy
+    until_clear: bool
+    test_judge: bool = False
+    variants: Mapping[str, Variant] = field(default_factory=dict)
+    """By the key of the model, which has an entry in `models` for each of its variants."""
 
 
 class Pipeline:
