@@ -21,17 +21,25 @@ from pydantic import BaseModel, Field, ValidationError
 from waitress.server import create_server
 
 from ..comparison.findings import Findings
+from ..core.benchmark import Benchmark
+from ..core.graders import Grader
+from ..core.labels import VERDICT_FACET
+from ..core.records import Item, Record
+from ..language import nearest_passage, sentence_spans
 from ..messages import UserError
 from ..report.blocks import ASSETS
+from ..report.decision import advise
+from ..report.evidence import shown_fields, shown_flags
 from ..report.wording import Wording
 from ..report.write import build_sections, report_page
-from .queue import Queue
-from .shown import shown_card, shown_decision
+from .queue import Card, Queue
 
 PORT = 8765
 MORE = 20
 """The labels that the last screen offers to add."""
 LARGEST_REQUEST = 100_000
+_SENTENCES = 200
+"""So many of an answer are looked up in its article. One that loops may have thousands."""
 _OWN_ASSETS = Path(__file__).parent / "assets"
 _POLICY = "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
 _HEADERS = {
@@ -172,7 +180,7 @@ def _pages(queue: Queue, say: Wording) -> Blueprint:
             queue.extend(MORE)
         card = queue.next(sent.editor)
         return {
-            "card": card and shown_card(card, queue.benchmark, say),
+            "card": card and _shown_card(card, queue.benchmark, say),
             "progress": asdict(queue.progress(sent.editor)),
             "undone": [
                 {name: getattr(label, name) for name in ("facet", "score", "verdict", "note", "marks")}
@@ -189,7 +197,16 @@ def _pages(queue: Queue, say: Wording) -> Blueprint:
 
     @pages.get("/decision")
     def decision() -> dict[str, Any]:
-        return shown_decision(decide().benchmarks[0], say)
+        found = decide().benchmarks[0]
+        advice = advise(found, say)
+        return {
+            "level": found.pick.level,
+            "claim": advice.claim,
+            "because": [advice.odds, advice.figures],
+            "warnings": advice.warnings,
+            "others": [[each.run.label, each.reason] for each in advice.dropped],
+            "basis": advice.basis,
+        }
 
     @pages.get("/report")
     def report() -> Response:
@@ -201,3 +218,49 @@ def _pages(queue: Queue, say: Wording) -> Blueprint:
         return Response(content.encode("utf-8", "replace"), headers=policy, mimetype="text/html")
 
     return pages
+
+
+def _shown_card(card: Card, benchmark: Benchmark, say: Wording) -> dict[str, Any]:
+    """It holds neither the model's name nor the judge's rating."""
+    answer, fields = card.record.answer, _fields(benchmark, card.record, say)
+    source = benchmark.source_text(answer.item)
+    return {
+        "id": card.id,
+        "article": card.article,
+        "source": source,
+        "headline": fields.pop("published_title", "") if source else "",
+        "fields": [[say.get(f"field.{name}", name), text] for name, text in fields.items() if text != source],
+        "answer": answer.text,
+        **shown_flags(card.record, source, say),
+        "sentences": [
+            {"start": start, "end": end, "passage": nearest_passage(source, answer.text, (start, end))}
+            for start, end in (sentence_spans(answer.text)[:_SENTENCES] if source else ())
+        ],
+        "verdict": card.takes_verdict,
+        "facets": [
+            _facet(grader, answer.item, say)
+            for name, grader in card.facets.items()
+            if not (card.takes_verdict and name == VERDICT_FACET)
+        ],
+    }
+
+
+def _fields(benchmark: Benchmark, record: Record, say: Wording) -> dict[str, str]:
+    """A task's columns make sense only with the prompt around them, so that stands in for those it holds."""
+    item, fields = record.answer.item, shown_fields(benchmark, record)
+    used, asked = benchmark.shown(item), benchmark.question(record.answer)
+    if used is None or not asked or benchmark.source_text(item):
+        return fields
+    rest = {name: text for name, text in fields.items() if not (name in used and text in asked)}
+    return {say("review.prompt"): asked} | rest
+
+
+def _facet(grader: Grader, item: Item, say: Wording) -> dict[str, Any]:
+    title = grader.title_zh if say.lang == "zh" else grader.title
+    return {
+        "name": grader.name,
+        "title": say.name(title) if title == grader.name else title,
+        "rubric": grader.rubric(item),
+        "low": grader.scale.low,
+        "high": grader.scale.high,
+    }
