@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from ..config import Settings, Shipped
@@ -61,6 +61,15 @@ def _is_imported(run: Run) -> bool:
     return False
 
 
+@lru_cache(maxsize=1)
+def _peers(benchmark: Benchmark) -> list[Run]:
+    """The runs that a report sets a judged one beside. They are found once for all the runs of a command."""
+    named, baseline = [], benchmark.options.baseline
+    with suppress(UserError):  # it may be about to be made
+        named = find_runs(benchmark, baseline) if baseline else []
+    return [*named, *all_runs(benchmark)]
+
+
 class Judging(Step[tuple[Grader, Answer]]):
     """Asks for the verdicts that the benchmark's graders need, on a run's answers."""
 
@@ -70,9 +79,9 @@ class Judging(Step[tuple[Grader, Answer]]):
         self._label = verdicts_label(spec.name, benchmark)
         name, keys = f"verdicts of {self._label}", benchmark.judge_prompt_keys
         super().__init__(name, spec, benchmark.settings, keys, run, policy)
-        self._benchmark = self._asked = benchmark.with_saved_options(run)
+        self._benchmark, self._asked = benchmark, benchmark.with_saved_options(run)
         self.confidential, self._options = benchmark.confidential, benchmark.options
-        self._benchmark_under = cache(self._benchmark.under)
+        self._benchmark_under = cache(self._asked.under)
         judge = candidates(spec, benchmark.settings)[0]
         self._classifier = judge.classifier
         if judge.classifier and benchmark.options.weighted:
@@ -183,21 +192,13 @@ class Judging(Step[tuple[Grader, Answer]]):
         """Those of the baseline, or else of the stored runs, since scores under others do not compare."""
         held = self._options.held_to
         saved = [verdict_prompts(held.manifest, self._label, current)] if held else []
-        for run in () if held or self.policy.fresh else self._peers:
+        for run in () if held or self.policy.fresh else _peers(self._benchmark):
             with suppress(UserError):  # scoring names the damage
                 saved.append(verdict_prompts(run.manifest, self._label, current, run.journal))
         theirs = [prompts["built-in"] for prompts in saved if prompts and "built-in" in prompts]
         if not theirs or current.get("built-in") in theirs:
             return current, False
         return current | {"built-in": theirs[0]}, bool(held)
-
-    @property
-    def _peers(self) -> list[Run]:
-        """The runs that a report sets this one beside."""
-        named = []
-        with suppress(UserError):  # it may be about to be made
-            named = find_runs(self._benchmark, self._options.baseline) if self._options.baseline else []
-        return [*named, *all_runs(self._benchmark)]
 
     def earlier_prompts_notice(self, model: Model) -> str:
         spec, settings, options = self.spec, self.settings, self._options
@@ -219,7 +220,7 @@ class Judging(Step[tuple[Grader, Answer]]):
         words = [word for flag, value in flags.items() if value for word in (f"--{flag}", str(value))]
         words += ["--gpt_eval", "--fresh", *["--weighted"] * options.weighted]
         # Without a name, the script takes only the runs under output/ that we have answered.
-        runs = {run.folder: run for run in (self.target, *self._peers)}.values()
+        runs = {run.folder: run for run in (self.target, *_peers(self._benchmark))}.values()
         apart = [run for run in runs if run.folder.parent != settings.output or _is_imported(run)]
         targets: list[list[str]] = [[]] * (len(apart) < len(runs)) + [
             ["--model_name", str(run.folder)] for run in apart
