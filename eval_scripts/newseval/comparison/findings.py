@@ -6,16 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from ..core.agreement import agreement, between_editors, stated
 from ..core.benchmark import Benchmark
 from ..core.codec import RatingSummary
+from ..core.correction import Labelled, agreement, between_editors, stated
 from ..core.labels import facets_of, mean_scores, read_labels, sheet_id
 from ..core.records import Record, answers_digest, usual_spellings
 from ..messages import UserError, check_format
@@ -28,7 +29,6 @@ from .gate import Outcome, Regression, hold_against_baseline, worse_groups
 from .leaderboards import Leaderboard, Ranking, make_leaderboards, width
 from .pick import Pick
 from .runs import (
-    RatedEvaluation,
     RunScore,
     RunSummary,
     Skipped,
@@ -67,27 +67,63 @@ class Findings:
 
 @dataclass(frozen=True)
 class BenchmarkFindings:
+    """What only a report shows is worked out when it is read, so the review page does not wait for it."""
+
     benchmark: Benchmark
     runs: list[RunSummary]
     """In the order of the first leaderboard."""
     boards: list[Leaderboard]
     pick: Pick
-    picks: dict[str, Pick]
-    """For each group of `--per`. Their runs hold that group's items alone, under the same names."""
-    breakdowns: list[Breakdown]
-    published: list[Published]
-    agreement: dict[RunSummary, dict[str, Any]]
-    """The judge against the labels, for the runs that have any or are corrected by others'."""
-    editors: Mapping[str, Any] | None
-    """How often they agree with each other, where there are several."""
     head_to_head: list[HeadToHead]
-    opinions: SecondOpinions | None
     judge_tests: list[JudgeTest]
+
+    @cached_property
+    def picks(self) -> dict[str, Pick]:
+        """For each group of `--per`. Their runs hold that group's items alone, under the same names."""
+        criteria, picks = self.pick.criteria, {}
+        for name, parts in by_group(self.pick.runs, criteria.per).items() if criteria.per else ():
+            own = [*parts.values()]
+            picks[name] = Pick(own, make_leaderboards(own, False), criteria, self.pick)
+        return picks
+
+    @cached_property
+    def breakdowns(self) -> list[Breakdown]:
+        boards = (board for board in self.boards if not board.repeats_items)
+        return [table for board in boards for table in _breakdowns(board, self.runs)]
+
+    @cached_property
+    def published(self) -> list[Published]:
+        """Figures on a published set are shown only beside a run on that set."""
+        settings, place = self.benchmark.settings, ("references", self.benchmark.name)
+        official = self.benchmark.official_data.values()
+        return [
+            model
+            for model in (settings.read(list[Published], *place) if settings.get(*place) else [])
+            if model.data not in official or any(run.is_on(model.data) for run in self.runs)
+        ]
+
+    @cached_property
+    def agreement(self) -> dict[RunSummary, dict[str, Any]]:
+        """The judge against the labels, for the runs that have any or are corrected by others'."""
+        found = {}
+        for run in self.runs:
+            metrics = [metric for metric in run.evaluation.scores.metrics if metric.key not in run.ratings]
+            if figures := agreement(Labelled(run.evaluation.benchmark, metrics, run.labels)):
+                found[run] = figures
+        return found
+
+    @property
+    def editors(self) -> Mapping[str, Any] | None:
+        """How often they agree with each other, where there are several."""
+        return between_editors(label for run in self.runs for label in run.labels)
+
+    @cached_property
+    def opinions(self) -> SecondOpinions | None:
+        return _second_opinions(self.pick.runs, self.pick.criteria)
 
     @property
     def ratings(self) -> list[tuple[RunSummary, RatingSummary]]:
-        rated = [(run, run.evaluation) for run in self.runs if isinstance(run.evaluation, RatedEvaluation)]
-        ratings = [(run, rating) for run, evaluation in rated for rating in evaluation.ratings.values()]
+        ratings = [(run, rating) for run in self.runs for rating in run.ratings.values()]
         return sorted(ratings, key=lambda pair: (pair[1].aspect, pair[1].judge, pair[0].name))
 
 
@@ -137,30 +173,9 @@ def _compare(
     order = list(dict.fromkeys([*(one.score.run for board in boards for one in board.standings), *runs]))
     wanted = {run_identity(run) for run in named if run.benchmark == benchmark.name}
     contenders = [run for run in order if not wanted or run.baseline or run.identity in wanted]
-    pick, picks = Pick(contenders, boards, criteria), {}
-    for name, parts in by_group(contenders, criteria.per).items() if criteria.per else ():
-        own = [*parts.values()]
-        picks[name] = Pick(own, make_leaderboards(own, has_baseline), criteria, pick)
-    return BenchmarkFindings(
-        benchmark,
-        order,
-        boards,
-        pick,
-        picks,
-        [table for board in boards if not board.repeats_items for table in _breakdowns(board, order)],
-        _published(benchmark, runs),
-        {run: figures for run in order if (figures := _agreement(run))},
-        between_editors(label for run in runs for label in run.labels),
-        [result for run in runs for result in _head_to_head(run, runs, skipped)],
-        _second_opinions(contenders, criteria),
-        [test for run in order for test in _judge_tests(run, skipped)],
-    )
-
-
-def _agreement(run: RunSummary) -> dict[str, Any] | None:
-    ratings = run.evaluation.ratings if isinstance(run.evaluation, RatedEvaluation) else {}
-    metrics = [metric for metric in run.evaluation.scores.metrics if metric.key not in ratings]
-    return agreement(run.evaluation.benchmark, metrics, run.labels)
+    pairs = [result for run in runs for result in _head_to_head(run, runs, skipped)]
+    tests = [test for run in order for test in _judge_tests(run, skipped)]
+    return BenchmarkFindings(benchmark, order, boards, Pick(contenders, boards, criteria), pairs, tests)
 
 
 def _without_unasked_parts(run: RunSummary) -> RunSummary:
@@ -179,7 +194,7 @@ def _without_unasked_parts(run: RunSummary) -> RunSummary:
         for caveat in evaluation.scores.caveats
         if not (caveat.kind in ("missing_tasks", "missing_categories") and caveat.metric in whole)
     ]
-    return replace(run, evaluation=replace(evaluation, scores=replace(evaluation.scores, caveats=caveats)))
+    return run.with_scores(caveats=caveats)
 
 
 class Published(BaseModel, defer_build=True):
@@ -190,16 +205,6 @@ class Published(BaseModel, defer_build=True):
     data: str
     judge: str
     scores: dict[str, float]
-
-
-def _published(benchmark: Benchmark, runs: list[RunSummary]) -> list[Published]:
-    """Figures on a published set are shown only beside a run on that set."""
-    settings, place = benchmark.settings, ("references", benchmark.name)
-    return [
-        model
-        for model in (settings.read(list[Published], *place) if settings.get(*place) else [])
-        if model.data not in benchmark.official_data.values() or any(run.is_on(model.data) for run in runs)
-    ]
 
 
 # The gate
@@ -384,10 +389,29 @@ def decline(board: Leaderboard) -> dict[str, Any] | None:
     return {"change": 100 * (last / first - 1), "from": months[0], "to": months[-1], "models": len(runs)}
 
 
-# What `--pairwise` saved
+# What `--pairwise` and `--test_judge` saved
+
+_Kind = TypeVar("_Kind", bound="_Saved")
 
 
-class HeadToHead(BaseModel, defer_build=True):
+class _Saved(BaseModel, defer_build=True):
+    flag: ClassVar[str]
+
+    @classmethod
+    def read(cls: type[_Kind], path: Path) -> _Kind:
+        content = read_json(path, own=True)
+        if isinstance(content, dict) and isinstance(content.get("format_version"), int):
+            check_format(path, content["format_version"], 1)
+            with suppress(ValidationError):
+                return cls.model_validate(content)
+        raise UserError(
+            f"{path} is damaged. Remove it and pass {cls.flag} again; the journal restores it unpaid."
+        )
+
+
+class HeadToHead(_Saved):
+    flag = "--pairwise"
+
     run: str
     other: str
     judge: str
@@ -404,21 +428,6 @@ class HeadToHead(BaseModel, defer_build=True):
     answers: dict[str, str]
 
 
-def _saved_pairs(run: Run) -> list[dict[str, Any]]:
-    """The run's comparisons with others, as their files hold them."""
-    found = []
-    for suffix, path in run.files().items():
-        if suffix.startswith(f"{run.benchmark}_vs_") and suffix.endswith(".json"):
-            content = read_json(path, own=True)
-            if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
-                raise UserError(
-                    f"{path} is damaged. Remove it and compare again; the journal restores it unpaid."
-                )
-            check_format(path, content["format_version"], 1)
-            found.append(content)
-    return found
-
-
 def _head_to_head(run: RunSummary, runs: list[RunSummary], skipped: list[Skipped]) -> Iterator[HeadToHead]:
     """The run's results, without those whose runs have other answers since."""
 
@@ -427,12 +436,11 @@ def _head_to_head(run: RunSummary, runs: list[RunSummary], skipped: list[Skipped
         return answers_digest(record.answer for record in records)
 
     stored = run.evaluation.run
+    files = [path for name, path in stored.files().items() if name.startswith(f"{stored.benchmark}_vs_")]
     try:
-        results = [HeadToHead.model_validate(saved) for saved in _saved_pairs(stored)]
-    except (UserError, ValidationError) as error:
-        damaged = f"A {stored.benchmark}_vs_ file in {stored.folder} is damaged."
-        cause = error if isinstance(error, UserError) else f"{damaged} Compare again; that is unpaid."
-        skipped.append(Skipped.of(stored, run.name, "pairs", cause))
+        results = [HeadToHead.read(path) for path in files if path.suffix == ".json"]
+    except UserError as error:
+        skipped.append(Skipped.of(stored, run.name, "pairs", error))
         return
     for result in results:
         others = [digest(other) for other in runs if other.evaluation.run.name == result.other]
@@ -441,9 +449,6 @@ def _head_to_head(run: RunSummary, runs: list[RunSummary], skipped: list[Skipped
         else:
             advice = f"The answers have changed. Compare them again, with --pairwise {result.other}."
             skipped.append(Skipped.of(stored, run.name, "old_pairs", advice))
-
-
-# What `--test_judge` saved
 
 
 class Catch(BaseModel, defer_build=True):
@@ -461,7 +466,9 @@ class Catches(BaseModel, defer_build=True):
     serious: Catch | None
 
 
-class JudgeTest(BaseModel, defer_build=True):
+class JudgeTest(_Saved):
+    flag = "--test_judge"
+
     run: str
     judge: str
     identity: str
@@ -469,15 +476,6 @@ class JudgeTest(BaseModel, defer_build=True):
     decoding: str
     answers: int
     kinds: dict[str, Catches]
-
-    @classmethod
-    def read(cls, path: Path) -> JudgeTest:
-        content = read_json(path, own=True)
-        if isinstance(content, dict) and isinstance(content.get("format_version"), int):
-            check_format(path, content["format_version"], 1)
-            with suppress(ValidationError):
-                return cls.model_validate(content)
-        raise UserError(f"{path} is damaged. Pass --test_judge again; the journal restores it unpaid.")
 
 
 def _judge_tests(run: RunSummary, skipped: list[Skipped]) -> Iterator[JudgeTest]:

@@ -264,14 +264,15 @@ class Pick:
         return bool(standing and (not standing.score.metric.screening or self.criteria.names(board.metric)))
 
     def _deciding(self, boards: Sequence[Leaderboard]) -> list[Leaderboard]:
-        """Those that `--by` names, or else the benchmark's main ones, less the parts of a total."""
+        """Those that `--by` names, or else the main ones on which a candidate has a score."""
         if named := [board for board in boards if self.criteria.names(board.metric)]:
             return named
         return [
             board
             for board in boards
-            if not board.repeats_items
-            and any(self._counts(run, board) and run.decided_by(board.metric) for run in self.candidates)
+            if any(
+                board.metric.key in run.main_metrics and self._counts(run, board) for run in self.candidates
+            )
         ]
 
     def _narrow(self) -> str | None:

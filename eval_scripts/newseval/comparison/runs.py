@@ -19,7 +19,7 @@ from ..core.aggregate import Diagnostics, refused
 from ..core.benchmark import Benchmark
 from ..core.codec import RatingSummary, rated_digest, read_ratings, read_ratings_file
 from ..core.correction import Labelled, correct
-from ..core.labels import Label, every_runs_labels, labels_for, read_labels, sheet_id
+from ..core.labels import Label, every_runs_labels, labels_for, labels_path, read_labels, sheet_id
 from ..core.records import CAUSES, Answer, Caveat, Metric, Record, Verdict, usual_spellings
 from ..core.score import Evaluation, all_runs, evaluate, find_runs
 from ..core.variants import IN_SIGNATURE
@@ -93,12 +93,27 @@ class RunSummary:
         """The share of answers with a serious error of each kind, and with a `minor` one."""
         return self.evaluation.scores.content.get("error_rates", {})
 
-    def decided_by(self, metric: Metric) -> bool:
-        """Whether it is one of the benchmark's main metrics, which no rating that was added later is."""
-        evaluation = self.evaluation
-        if named := evaluation.benchmark.decided_by:
-            return metric.key in named
-        return not (isinstance(evaluation, RatedEvaluation) and metric.key in evaluation.ratings)
+    @property
+    def ratings(self) -> Mapping[str, RatingSummary]:
+        """Its saved Themis ratings, by the key of the metric that each has become."""
+        return self.evaluation.ratings if isinstance(self.evaluation, RatedEvaluation) else {}
+
+    @cached_property
+    def as_judged(self) -> list[Metric]:
+        """Its metrics before any correction, with those that wait for a judge."""
+        metrics = (*self.evaluation.unjudged, *(one.uncorrected for one in self.evaluation.scores.metrics))
+        return [*{metric.key: metric for metric in metrics}.values()]
+
+    @cached_property
+    def main_metrics(self) -> set[str]:
+        """The keys of those that decide, unless `--by` says otherwise. No rating does, nor a total's part."""
+        named, seen, keys = self.evaluation.benchmark.decided_by, set[int](), set()
+        for metric in self.as_judged:
+            records = {*map(id, metric.records)}
+            if (metric.key in named if named else metric.key not in self.ratings) and not records <= seen:
+                keys.add(metric.key)
+            seen |= records
+        return keys
 
     @property
     def awaits_judge(self) -> bool:
@@ -120,6 +135,11 @@ class RunSummary:
         metrics = map(where_it_applies, self.evaluation.scores.metrics)
         return {metric.key: RunScore(self, metric) for metric in metrics if metric.records}
 
+    def with_scores(self, **changes: Any) -> RunSummary:
+        """The same run, with these fields of its `Scores` changed."""
+        scores = replace(self.evaluation.scores, **changes)
+        return replace(self, evaluation=replace(self.evaluation, scores=scores))
+
 
 def by_group(runs: Sequence[RunSummary], column: str) -> dict[str, dict[RunSummary, RunSummary]]:
     """For each name in the column, each run that has such items, and that run with those items alone.
@@ -140,8 +160,7 @@ def by_group(runs: Sequence[RunSummary], column: str) -> dict[str, dict[RunSumma
 
     def part(name: str, run: RunSummary) -> RunSummary:
         own = [replace(one, records=members.get((name, run, one.key), [])) for one in metrics[run]]
-        scores = replace(run.evaluation.scores, metrics=own)
-        return replace(run, evaluation=replace(run.evaluation, scores=scores))
+        return run.with_scores(metrics=own)
 
     parts = {name: {run: part(name, run) for run in runs} for name in names}
     return {name: {run: one for run, one in parts[name].items() if one.scores} for name in parts}
@@ -423,11 +442,11 @@ def _per_1000_items(cost: Cost | None, evaluation: Evaluation) -> float | None:
 def with_labels(runs: list[RunSummary], skipped: list[Skipped]) -> list[RunSummary]:
     """The runs, with their scores corrected by editors' labels. Unusable labels go into `skipped`."""
     labelled, reviewed = [], set()
-    stored = [*every_runs_labels(runs[0].evaluation.benchmark)] if runs else []
+    stored = every_runs_labels(runs[0].evaluation.benchmark)
     for run in runs:
         evaluation = run.evaluation.unrated if isinstance(run.evaluation, RatedEvaluation) else run.evaluation
         try:
-            labels = read_labels(evaluation.run)
+            labels = stored.get(labels_path(evaluation.run)) or read_labels(evaluation.run)
         except UserError as error:
             labels = []
             skipped.append(Skipped.of(evaluation.run, run.name, "labels", error))
@@ -440,16 +459,16 @@ def with_labels(runs: list[RunSummary], skipped: list[Skipped]) -> list[RunSumma
             skipped.append(Skipped.of(evaluation.run, run.name, "old_labels", advice))
         if named & ids:
             reviewed.add(run)
-        labelled.append(evaluation.with_labels(labels_for(ids, labels, stored)))
+        labelled.append(evaluation.with_labels(labels_for(ids, labels, stored.values())))
 
     def corrected(run: RunSummary, own: Labelled, metrics: list[Metric]) -> RunSummary:
-        scores = run.evaluation.scores
         changed = {metric.key: metric for metric in metrics if metric.correction}
-        metrics = [*({metric.key: metric for metric in scores.metrics} | changed).values()]
-        evaluation = replace(run.evaluation, scores=replace(scores, metrics=metrics))
         if not (changed or own.labels):
             return run
-        return replace(run, evaluation=evaluation, labels=own.labels, inherits=run not in reviewed)
+        every = {metric.key: metric for metric in run.evaluation.scores.metrics} | changed
+        return replace(
+            run.with_scores(metrics=[*every.values()]), labels=own.labels, inherits=run not in reviewed
+        )
 
     return [*map(corrected, runs, labelled, correct(labelled))]
 
@@ -482,7 +501,6 @@ _Ratings = list[tuple[RatingSummary, list[Record]]]
 class RatedEvaluation(Evaluation):
     unrated: Evaluation
     ratings: Mapping[str, RatingSummary]
-    """By the key of the metric that each has become."""
 
     def judge_setup(self, metric: Metric) -> dict[str, Any]:
         if metric.key not in self.ratings:

@@ -1,4 +1,4 @@
-"""The scores that editors would give, estimated from a sample of their labels.
+"""What a sample of editors' labels says of a judge: the scores that they would give, and how far it agrees.
 
 A run's answers fall into strata: those that the judge flagged, those that it passed, and those without a
 verdict. The labels of a stratum say how far the judge is off there. Runs under one judge share that
@@ -8,14 +8,17 @@ knowledge, but for any whose labels are far from the rest.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
 from math import fsum, inf, sqrt
 from statistics import fmean, pvariance
+from typing import Any
 
-from ..stats import BINARY, FEWEST_LABELS, Scale, shares
+from ..stats import BINARY, FEWEST_LABELS, Scale, agree, shares
 from .benchmark import Benchmark
-from .labels import Label, facets_of, sheet_id
+from .labels import Label, facets_of, mean_scores, sheet_id
 from .records import Correction, Flag, Metric, Record
 
 FEWEST_OVERRULED = 3
@@ -25,6 +28,7 @@ _POOLED_WEIGHT = 15
 """The labels that all the runs' evidence counts for in one run's correction."""
 _APART = 3.5
 """The standard errors from the other runs at which a run's labels stand alone."""
+_DISAGREEMENTS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -152,6 +156,15 @@ class Labelled:
     metrics: Sequence[Metric]
     labels: Sequence[Label]
 
+    @cached_property
+    def means(self) -> dict[tuple[str, str], float]:
+        return mean_scores(self.labels)
+
+    def label_of(self, answer: str, facets: Sequence[str]) -> float | None:
+        """The editors' score for the answer with this `sheet_id`, once each of its facets has one."""
+        scores = [self.means[answer, name] for name in facets if (answer, name) in self.means]
+        return fmean(scores) if scores and len(scores) == len(facets) else None
+
 
 def correct(runs: Sequence[Labelled]) -> list[list[Metric]]:
     """Each run's metrics, with a `correction` on those for which these runs have enough labels."""
@@ -208,11 +221,10 @@ class _Sample:
             stratum = (part,) if record.score is None else (part, judge, metric.fails(record))
             answer = Graded(stratum, share[record.cell] / sizes[record.cell], record.score)
             key = sheet_id(record) if by_facet else ""
-            if all(given := [by_facet.get((key, name), []) for name in facets]):
-                self.labels[place] = [label for labels in given for label in labels]
-                score = fmean(fmean(label.score for label in labels) for labels in given)
+            if (score := run.label_of(key, facets)) is not None:
+                self.labels[place] = [label for name in facets for label in by_facet[key, name]]
                 # What a rule or an earlier judge flagged is not like the rest that this judge passed.
-                if (rate := given[0][0].rate) == ALL_FLAGGED_RATE:
+                if (rate := self.labels[place][0].rate) == ALL_FLAGGED_RATE:
                     rate = 1 if metric.fails(record) else inf
                 answer = replace(answer, label=score, rate=rate)
             self.answers[place] = answer
@@ -267,3 +279,75 @@ def editors_flags(labels: Iterable[Label], passes: bool = True) -> Iterator[Flag
         for start, end in label.marks or ([(0, 0)] if label.note or label.verdict == "serious" else []):
             serious = label.verdict == "serious" or not (passes or label.verdict)
             yield Flag(start, end, "editor", reason, severity="serious" if serious else "minor")
+
+
+# How far the judge agrees with the editors, and they with each other
+
+
+def agreement(run: Labelled) -> dict[str, Any] | None:
+    """The `human_labels` of a score file. The run's metrics have been through `correct`."""
+    benchmark, means, facets, headlines = run.benchmark, run.means, {}, {}
+    scales = {grader.name: grader.scale for grader in benchmark.graders}
+    cases: dict[str, dict[tuple[str, str], dict[str, Any]]] = defaultdict(dict)
+    for metric in run.metrics if means or any(metric.correction for metric in run.metrics) else ():
+        judged, labelled = metric.uncorrected, []
+        checkable = [(record, facets_of(benchmark, judged, record)) for record in judged.records]
+        for record, own in checkable:
+            key = sheet_id(record)
+            if (label := run.label_of(key, own)) is not None:
+                labelled.append((record, label))
+            for name in own if record.facets and record.score is not None else ():
+                # Safety has six facets on one scale, and is worth a line for all of them together.
+                for row in (name, metric.key) if metric.scale.binary else (name,):
+                    facets[row] = scales.get(name, metric.scale)
+                    if (key, name) in means:
+                        case = {"id": key, "judge": stated(record, name), "human": means[key, name]}
+                        cases[row][key, name] = case | {"answer": record.answer.text}
+        if metric.estimate and any(own for _, own in checkable):
+            headlines[metric.key] = _headline(metric, labelled)
+    rows = sorted(facets, key=headlines.__contains__)
+    figures = {row: _facet_agreement([*cases[row].values()], facets[row]) for row in rows}
+    return {"facets": figures, "headlines": headlines} if headlines else None
+
+
+def stated(record: Record, facet: str) -> float:
+    """A label is a whole number, so a weighted rating is held against it as the nearest one."""
+    verdict = record.verdicts.get(facet)
+    return round(record.facets[facet]) if verdict and verdict.result.probabilities else record.facets[facet]
+
+
+def _facet_agreement(cases: list[dict[str, Any]], scale: Scale) -> dict[str, Any]:
+    # Where editors are split, the judge agrees with one of them whatever it says.
+    whole = [case for case in cases if float(case["human"]).is_integer()]
+    figures = agree([case["judge"] for case in whole], [case["human"] for case in whole], scale)
+    cases.sort(key=lambda case: -abs(case["judge"] - case["human"]))
+    return figures | {"worst": [one for one in cases if one["judge"] != one["human"]][:_DISAGREEMENTS_SHOWN]}
+
+
+def _headline(metric: Metric, labelled: Sequence[tuple[Record, float]]) -> dict[str, Any]:
+    judge, corrected = metric.uncorrected.estimate, metric.estimate if metric.correction else None
+    faults = [
+        (metric.fails(record), metric.fails(replace(record, score=label)))
+        for record, label in labelled
+        if record.score is not None
+    ]
+    passed, flagged = ([ours != side for theirs, ours in faults if theirs == side] for side in (False, True))
+    return {
+        "labels": len(labelled),
+        "too_few": corrected is None,
+        "judge": judge and judge.value,
+        "corrected": corrected and corrected.value,
+        "interval": corrected and corrected.interval,
+        "missed": {"count": sum(passed), "of": len(passed)},
+        "false_alarms": {"count": sum(flagged), "of": len(flagged)},
+    }
+
+
+def between_editors(labels: Iterable[Label]) -> Mapping[str, Any] | None:
+    """Of the times that two editors labelled the same thing, how often they gave the same score."""
+    given: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+    for label in labels:
+        given[label.id, label.facet][label.editor] = label.score
+    same = [one == other for scores in given.values() for one, other in combinations(scores.values(), 2)]
+    editors = sorted({editor for scores in given.values() for editor in scores})
+    return {"editors": editors, "pairs": len(same), "same": sum(same)} if len(editors) > 1 else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,16 +71,21 @@ def mean_scores(labels: Iterable[Label]) -> dict[tuple[str, str], float]:
     return {key: sum(own) / len(own) for key, own in scores.items()}
 
 
+def labels_path(run: Run) -> Path:
+    return run.path(f"{run.benchmark}_labels.json")
+
+
 def read_labels(run: Run) -> list[Label]:
-    path = run.path(f"{run.benchmark}_labels.json")
-    return _read(path) if path.exists() else []
+    return _read(path) if (path := labels_path(run)).exists() else []
 
 
-def every_runs_labels(benchmark: Benchmark) -> Iterator[list[Label]]:
-    """Of each run under `output/`. A damaged file is for a report on its own run to tell of."""
+def every_runs_labels(benchmark: Benchmark) -> dict[Path, list[Label]]:
+    """By their file under `output/`. A damaged one is for a report on its own run to tell of."""
+    found = {}
     for path in sorted(benchmark.settings.output.glob(f"*/*_{benchmark.name}_labels.json")):
         with suppress(UserError):
-            yield _read(path)
+            found[path] = _read(path)
+    return found
 
 
 def labels_for(ids: set[str], own: Sequence[Label], others: Iterable[Sequence[Label]]) -> list[Label]:
@@ -121,7 +126,7 @@ def _change(run: Run, goes: Callable[[Label], bool], new: Sequence[Label]) -> No
     """It has a lock of its own, so that editors can work while the run is answered or judged."""
     from filelock import FileLock
 
-    path = run.path(f"{run.benchmark}_labels.json")
+    path = labels_path(run)
     try:
         with FileLock(run.folder / f".{run.benchmark}_labels.lock"):
             labels = [*(label for label in read_labels(run) if not goes(label)), *new]

@@ -18,9 +18,8 @@ from ..paths import BENCHMARKS, command, expanded
 from ..runs.folder import Run, folder_name
 from ..runs.migrations import verdict_prompts
 from ..tables import document_bytes, jsonl_bytes
-from .agreement import agreement
 from .benchmark import Benchmark, data_name
-from .correction import Labelled, correct
+from .correction import Labelled, agreement, correct
 from .labels import Label, read_labels
 from .records import (
     Answer,
@@ -105,8 +104,8 @@ class Evaluation:
     @cached_property
     def agreement(self) -> dict[str, Any] | None:
         """The judge against the run's human labels, where it has any."""
-        labels = read_labels(self.run)
-        return agreement(self.benchmark, correct([self.with_labels(labels)])[0], labels)
+        run = self.with_labels(read_labels(self.run))
+        return agreement(replace(run, metrics=correct([run])[0]))
 
     def content(self) -> dict[str, Any]:
         """The score file."""

@@ -97,17 +97,19 @@ def _points(grader: Grader) -> list[float]:
 
 
 def cards_of(runs: Sequence[RunSummary], pick: Pick, flagged: bool = False) -> dict[str, Card]:
-    """Every answer of these runs that an editor could label, on the metrics that decide."""
+    """Every answer of these runs that an editor could label, on the metrics that decide or are required."""
     cards: dict[str, Card] = {}
+    criteria = pick.criteria
     best = max((pick.score(run) or 0 for run in runs), default=0)
     for run in runs:
         benchmark, score = run.evaluation.benchmark, pick.score(run)
         run_rate = max((score / best) ** 2, _LEAST_RATE) if best and score is not None else 1
-        faulted = {id(one.answer) for metric in _metrics(run) for one in metric.records if metric.fails(one)}
+        faulted = {id(one.answer) for metric in run.as_judged for one in metric.records if metric.fails(one)}
         flags: dict[int, list[Flag]] = defaultdict(list)
-        for one in (one for metric in _metrics(run) for one in metric.records if one.flags):
+        for one in (one for metric in run.as_judged for one in metric.records if one.flags):
             flags[id(one.answer)] += one.flags
-        for metric in _deciding(run, pick):
+        deciding = {metric.key for metric in run.as_judged if criteria.names(metric)} or run.main_metrics
+        for metric in (one for one in run.as_judged if one.key in deciding or criteria.requires(one)):
             flagged_rate = ALL_FLAGGED_RATE if flagged else _flagged_rate(metric)
             size = sum(flagged_rate if metric.fails(record) else 1 for record in metric.records)
             for record in metric.records:
@@ -136,25 +138,6 @@ def _flagged_rate(metric: Metric) -> float:
     failed = sum(map(metric.fails, metric.records))
     passed = len(metric.records) - failed
     return min(passed / failed * _MOST_FLAGGED / (1 - _MOST_FLAGGED), 1) if failed and passed else 1
-
-
-def _metrics(run: RunSummary) -> list[Metric]:
-    """As the judge has them, with those that wait for one."""
-    evaluation = run.evaluation
-    metrics = (*evaluation.unjudged, *(metric.uncorrected for metric in evaluation.scores.metrics))
-    return [*{metric.key: metric for metric in metrics}.values()]
-
-
-def _deciding(run: RunSummary, pick: Pick) -> list[Metric]:
-    """Those that `--by` names, else the main ones less the parts of a total, and those of `--require`."""
-    criteria, seen, chosen = pick.criteria, set[int](), []
-    by_name = any(map(criteria.names, _metrics(run)))
-    for metric in _metrics(run):
-        records = {id(record) for record in metric.records}
-        main = criteria.names(metric) if by_name else run.decided_by(metric) and not records <= seen
-        chosen += [metric] if main or criteria.requires(metric) else []
-        seen |= records
-    return chosen
 
 
 def in_order(cards: Iterable[Card], runs: set[str], size: int) -> list[list[Card]]:
