@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -244,6 +245,7 @@ class RetryConfig(_Strict):
     grace: float = Field(default=0, ge=0)
 
 
+@lru_cache(maxsize=32)  # a command opens each of its models many times
 def read_provider(name: str, settings: Settings, heirs: tuple[str, ...] = ()) -> Provider:
     """A provider, with what it takes over from the one that it is `like`: never a URL, key or header."""
     own = settings.read(Provider, "providers", name)
