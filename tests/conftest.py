@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -17,6 +18,14 @@ settings.load_profile("seeded")
 
 # A background job starts with SIGINT ignored, and so would the scripts that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Once torch is loaded, a full sweep takes longer than most tests.
+gc.set_threshold(50_000)
+
+
+@pytest.fixture(autouse=True)
+def _no_waiting_for_the_disk(monkeypatch):
+    """Only a power cut would show the difference. A script in a process of its own still waits."""
+    monkeypatch.setattr(os, "fsync", os.fstat)
 
 
 @pytest.fixture(autouse=True)

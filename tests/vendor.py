@@ -6,10 +6,16 @@ from threading import Lock
 
 from archive import retold
 from batch_service import BatchService
+from newseval.config import merge
 from oracle.conftest import _write_questions
 from support import Call, completion, error, run, text_of, write_json
 
 PRICE = {"input": 2, "output": 10, "currency": "USD", "date": "2026-01-01"}
+NO_WAITS = {
+    "retry": {"first_wait": 0.002, "max_wait": 0.01},
+    "providers": {"openai": {"batch": {"poll_seconds": 0.001}}},
+    "daily_oracle": {"feeds": {"seconds_between": 0}},
+}
 
 
 def good_reply(call):
@@ -64,8 +70,7 @@ class Office:
         self.configure()
 
     def configure(self, **config):
-        quick = {"retry": {"first_wait": 0.002, "max_wait": 0.01}}
-        write_json(self.root / "config/eval_config.json", quick | config)
+        write_json(self.root / "config/eval_config.json", merge(NO_WAITS, config))
 
     def script(self, *words, code=0):
         """The vendor's `calls` and `spend` are then this command's."""

@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing.connection
+import os
 import re
 import shutil
 import signal
@@ -14,7 +15,7 @@ from batch_service import BatchService, MessageBatches
 from newseval.messages import UserError
 from newseval.models import Request
 from newsroom import own_answer, safety
-from support import REPO, Reply, error, read_json, run, write_json
+from support import REPO, SCRIPTS, Reply, error, read_json, run, write_json
 
 ITEMS = 12
 STEPS = [("create", 1), ("create", 2), ("poll", 1), ("download", 2)]
@@ -35,7 +36,7 @@ anthropic = pytest.mark.parametrize("service", [MessageBatches], indirect=True)
 
 def configure(room, service, **batch):
     price = {"input": 1000, "output": 0, "currency": "USD", "date": "2026-01-01"}
-    providers = {"compatible": {"batch": {"share_of_price": 0.5} | batch}}
+    providers = {"compatible": {"batch": {"share_of_price": 0.5, "poll_seconds": 0.01} | batch}}
     providers |= {"anthropic": {"batch": {"poll_seconds": 0.01} | batch}}
     models = {"m": {"provider": "anthropic", "model": "claude-x", "base_url": service.url, "price": price}}
     models = models if isinstance(service, MessageBatches) else {}
@@ -85,7 +86,9 @@ def test_results_are_the_same_entries_at_half_the_price(room, service):
     + [(kind, *step) for kind in (BatchService, MessageBatches) for step in STEPS],
     indirect=["service"],
 )
-def test_a_kill_at_any_step_submits_nothing_twice_but_what_failed(room, service, when, step, nth):
+def test_a_kill_at_any_step_submits_nothing_twice_but_what_failed(
+    room, service, monkeypatch, when, step, nth
+):
     configure(room, service, requests=7)
     service.fate = unlucky
 
@@ -96,11 +99,10 @@ def test_a_kill_at_any_step_submits_nothing_twice_but_what_failed(room, service,
             return 503
 
     setattr(service, when, kill)
-    # Each process is forked from one that has loaded the package.
+    # The fork server does not take over this process's `sys.path`.
+    monkeypatch.setenv("PYTHONPATH", f"{SCRIPTS}{os.pathsep}{REPO / 'tests'}")
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
-        ["support", "newseval.workflows.pipeline", "newseval.runs.batches", "requests"]
-    )
+    context.set_forkserver_preload(["warmed_up"])
     flags = "--root", room.root, *model_flags(service), "--batch"
     process = context.Process(target=run, args=("BaseCallApi.py", *flags), daemon=True)
     process.start()

@@ -18,12 +18,8 @@ MODELS = ["gpt-6-sol", "gpt-6.2-sol", "gpt-6.1-terra"]
 """The second always thinks."""
 
 
-def priced(office, **more):
-    office.configure(
-        prices=dict.fromkeys([*MODELS, "gpt-6-luna"], PRICE),
-        providers={"openai": {"batch": {"poll_seconds": 0.001}}},
-        **more,
-    )
+def priced(office):
+    office.configure(prices=dict.fromkeys([*MODELS, "gpt-6-luna"], PRICE))
     return office
 
 

@@ -1,6 +1,7 @@
 """A gate passes only on fresh evidence, like for like."""
 
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 from junitparser import JUnitXml
@@ -18,7 +19,9 @@ FORMATS = ["--format", "markdown", "--format", "junit"]
 
 
 def make_baseline(office, *flags, judge="none"):
-    office.newsroom(*MODEL, "--run_name", "b", "--tasks", "summary", "--judge", judge, *flags)
+    """Without the report's files, which no gate reads."""
+    with mock.patch("newseval.report.write.write_report", return_value=[]):
+        office.newsroom(*MODEL, "--run_name", "b", "--tasks", "summary", "--judge", judge, *flags)
 
 
 def writing(office, change):
