@@ -7,10 +7,13 @@ from collections import Counter
 import pytest
 
 from newseval.benchmarks.catalog import open_benchmark
+from newseval.benchmarks.daily_oracle.questions import Languages
+from newseval.benchmarks.daily_oracle.topics import fit_for_questions
 from newseval.config import Settings
 from newseval.core.benchmark import Options
 from newseval.core.score import all_runs, evaluate
-from newseval.news.articles import Languages, fit_for_questions, language_of, load_articles
+from newseval.language import language_of
+from newseval.news.articles import load_articles
 from newseval.paths import STARTER
 from support import SMALL_MODEL, completion, error, read_json, run, write_json
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from newseval.benchmarks.daily_oracle import retrieval
 from newseval.messages import UserError
-from newseval.news import sources
+from newseval.news import build
 from newseval.news.articles import load_articles
 from newseval.news.index import Index, Query, search
 from newseval.tables import jsonl_bytes
@@ -51,7 +51,7 @@ def test_an_extended_index_equals_one_built_at_once_to_the_last_bit(rows):
     with TemporaryDirectory() as folder:
         news, third = Path(folder, "news.jsonl"), len(rows) // 3
         grown = retrieval.tokenize_news(append(news, *rows[:third]), Path(folder, "grown"))
-        with mock.patch.object(sources, "stamp", side_effect=AssertionError):
+        with mock.patch.object(build, "stamp", side_effect=AssertionError):
             for more in (rows[third : 2 * third], rows[2 * third :], []):
                 retrieval.tokenize_news(append(news, *more), grown.parent)
         assert content(grown) == content(retrieval.tokenize_news(news, Path(folder)))

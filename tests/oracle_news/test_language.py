@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from newseval.benchmarks.daily_oracle.questions import Languages
 from newseval.config import Settings
-from newseval.language import tokens
+from newseval.language import language_of, tokens
 from newseval.messages import UserError
-from newseval.news.articles import Languages, language_of
 from support import write_json
 
 

@@ -3,8 +3,10 @@ from datetime import date
 
 import pytest
 
+from newseval.benchmarks.daily_oracle.questions import Languages
+from newseval.benchmarks.daily_oracle.topics import draw, fit_for_questions
 from newseval.messages import UserError
-from newseval.news.articles import Article, Languages, draw, fit_for_questions, load_articles
+from newseval.news.articles import Article, load_articles
 
 LONG = "港口恢复通航。" * 20_000  # beyond the csv module's limit for a cell
 CLEAN = [

@@ -1,21 +1,19 @@
-"""The user's news: reading it, choosing the articles that suit questions, and drawing some at random."""
+"""A news file as dated articles, without repeats, and in an order that its rows' order does not change."""
 
 from __future__ import annotations
 
 import datetime
 import hashlib
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any
 
 from .. import tables
-from ..config import Settings, Where
-from ..language import language_of
 from ..messages import UserError, count, notice, notice_once
 from ..tables import DateOrder
 
@@ -63,16 +61,6 @@ class Article:
         return {name: str(getattr(self, name)) for name in COLUMNS}
 
 
-class ArticleRow(NamedTuple):
-    """An article whose date is still a raw cell, because reading it takes the whole column."""
-
-    date: Any
-    title: str
-    text: str
-    url: str
-    source_domain: str
-
-
 class NewsReader:
     """Streams a news file without keeping its texts. Exhaust `rows()`, then ask for `order()`.
 
@@ -95,7 +83,8 @@ class NewsReader:
         self._ranks: list[tuple[bytes, int, str, str, str]] = []
         self._empty = 0
 
-    def rows(self) -> Iterator[ArticleRow]:
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """An `Article`'s fields. The date is still a raw cell, because reading it takes the whole column."""
         for row in tables.iter_rows(self._path, COLUMNS, required=("date", "text")):
             cell = row.values.get
             text = tables.text(cell("text"))
@@ -106,7 +95,7 @@ class NewsReader:
             self._dates.append((row.place, cell("date")))
             # Of repeats, the fullest row is kept, and then the first by its values, never by its place.
             self._ranks.append((digest(text), (title, url, domain).count(""), title, url, domain))
-            yield ArticleRow(cell("date"), title, text, url, domain)
+            yield {"date": cell("date"), "title": title, "text": text, "url": url, "source_domain": domain}
 
     def order(self) -> list[tuple[date, int]]:
         """Each article's date and row number, oldest first. The order of the rows has no effect."""
@@ -179,15 +168,18 @@ def load_articles(
     path: Path, start: date = date.min, end: date = date.max, *, date_order: DateOrder | None = None
 ) -> list[Article]:
     """The articles from `start` to `end` inclusive, oldest first. A notice counts the rows left out."""
-    reader = NewsReader(path, date_order, needed=(start, end))
+    return _held(NewsReader(path, date_order, needed=(start, end)), start, end)
+
+
+def _held(reader: NewsReader, start: date, end: date) -> list[Article]:
     first, last = start.isoformat(), end.isoformat()
     held = {}
     for number, row in enumerate(reader.rows()):
         # An archive can be far larger than the days wanted, so let go of what is plainly outside them.
-        plain = _ISO_DAY.match(row.date) if isinstance(row.date, str) else None
+        plain = _ISO_DAY.match(row["date"]) if isinstance(row["date"], str) else None
         if not plain or first <= plain[0] <= last:
             held[number] = row
-    return [Article(day, *held[number][1:]) for day, number in reader.order() if start <= day <= end]
+    return [Article(**held[number] | {"date": day}) for day, number in reader.order() if start <= day <= end]
 
 
 def articles_on(path: Path, days: Collection[date], date_order: DateOrder | None) -> list[Article]:
@@ -204,67 +196,9 @@ def articles_on(path: Path, days: Collection[date], date_order: DateOrder | None
     with TemporaryDirectory() as scratch, suppress(UserError):
         part = Path(scratch, path.name)
         part.write_bytes(b"".join(kept))
-        reader = NewsReader(part, added_to=path)
-        rows = list(reader.rows())
-        return [Article(day, *rows[number][1:]) for day, number in reader.order()]
+        return _held(NewsReader(part, added_to=path), *ALL_DAYS)
     # The whole file's reader names a faulty line by its true place.
     return load_articles(path, min(days), max(days), date_order=date_order)
-
-
-@dataclass(frozen=True)
-class Limits:
-    """What one language asks of an article (lengths in characters) and of a question."""
-
-    longer_than: Annotated[int, Where(ge=0)]
-    shorter_than: Annotated[int, Where(gt=0)]
-    banned_in_title: tuple[str, ...]
-    excerpt_length: Annotated[int, Where(gt=0)]
-    excerpt_unit: Literal["words", "characters"]
-    question_marks: tuple[str, ...]
-    banned_in_question: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Languages:
-    """The config's `daily_oracle.languages`."""
-
-    en: Limits
-    zh: Limits
-
-    @classmethod
-    def read(cls, settings: Settings) -> Languages:
-        return settings.read(cls, "daily_oracle", "languages")
-
-    def limits_for(self, text: str) -> Limits:
-        return self.zh if language_of(text) == "zh" else self.en
-
-    def excerpt(self, text: str) -> str:
-        """The start of an article, as much as a forecaster is shown, with its spacing as it is."""
-        limits = self.limits_for(text)
-        if limits.excerpt_unit == "characters":
-            return text[: limits.excerpt_length]
-        *_, rest = pieces = text.split(maxsplit=limits.excerpt_length) or [""]
-        return text[: -len(rest)].rstrip() if len(pieces) > limits.excerpt_length else text
-
-
-def fit_for_questions(articles: Iterable[Article], languages: Languages) -> list[Article]:
-    """The articles within their language's length limits whose titles do not mark them as opinion."""
-    return [article for article in articles if _is_fit(article, languages)]
-
-
-def _is_fit(article: Article, languages: Languages) -> bool:
-    limits = languages.limits_for(article.text)
-    banned = any(mark in article.title for mark in limits.banned_in_title)
-    return limits.longer_than < len(article.text) < limits.shorter_than and not banned
-
-
-def draw(articles: Iterable[Article], number: int, seed: str) -> list[Article]:
-    """`number` articles at random.
-
-    Each article's lot comes from the seed, its date and its text alone. So the draw is the same on any
-    machine and for any range of days, and a late addition to a day displaces at most one article.
-    """
-    return sorted(articles, key=lambda article: digest(f"{seed}\n{article.date}\n{article.text}"))[:number]
 
 
 def digest(text: str) -> bytes:

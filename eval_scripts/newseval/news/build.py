@@ -1,10 +1,11 @@
-"""Building the index of a news file, and extending it when the file has gained lines.
+"""Keeping an index up to date with its news file: building it, and extending it by the file's new lines.
 
 Both count each article's terms, and turn those lists into the index's lists of each term's articles.
 """
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import json
 import math
@@ -28,8 +29,8 @@ from tqdm import tqdm
 from .. import tables
 from ..language import tokens
 from ..messages import Unfinished, UserError, notice
-from . import sources
-from .articles import ALL_DAYS, ArticleRow, NewsReader, digest
+from ..tables import DateOrder
+from .articles import ALL_DAYS, NewsReader, digest
 from .index import FIELDS, MARK, Index, write_arrays
 
 _BATCH_CHARACTERS = 4_000_000
@@ -37,6 +38,10 @@ _BATCH_ARTICLES = 20_000
 # So few batches are done before workers could start.
 _FEW_BATCHES = 4
 _WORKER = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+_CHUNK = 1 << 20
+
+Stamp = dict[str, Any]
+_Row = dict[str, Any]
 
 
 class _Lists(NamedTuple):
@@ -60,33 +65,33 @@ class _Articles(NamedTuple):
     ranks: np.ndarray
 
 
-def update_index(news: Path, path: Path, date_order: tables.DateOrder | None, strict: bool = True) -> None:
+def update_index(news: Path, path: Path, date_order: DateOrder | None, strict: bool = True) -> None:
     """Make `path` the index of `news`. Unless `strict`, a row whose date cannot be read is left out."""
     with suppress(UserError, OSError):
         recorded = Index(path).source
         if date_order in (None, recorded["date_order"]):
-            if sources.is_unchanged(news, recorded):
+            if _is_unchanged(news, recorded):
                 return notice(f"{path} is up to date with {news}.")
             # The full build names a faulty row by its place in the whole file.
             with suppress(UserError):
                 return _extend(news, path, recorded)
-        sources.notice_stale(path, news)
+        notice_stale(path, news)
     reader = NewsReader(news, date_order, needed=ALL_DAYS if strict else None)
     with tables.atomic(path) as temporary:
-        _write(temporary, reader, sources.stamp(news, path, date_order))
+        _write(temporary, reader, stamp(news, path, date_order))
 
 
-def _extend(news: Path, path: Path, recorded: sources.Stamp) -> None:
+def _extend(news: Path, path: Path, recorded: Stamp) -> None:
     """Add the lines that `news` has gained, with the result of indexing it all again."""
     with tables.atomic(path) as temporary, TemporaryDirectory(dir=temporary.parent, prefix=".") as scratch:
         lines = Path(scratch, "new.jsonl")
-        source = news.suffix.lower() == ".jsonl" and sources.copy_new_lines(news, path, recorded, lines)
+        source = news.suffix.lower() == ".jsonl" and _copy_new_lines(news, path, recorded, lines)
         if not source or Index(path).ranks is None:
             raise UserError(f"{path} cannot be extended.")
         _write(temporary, NewsReader(lines, recorded["date_order"], added_to=news), source, Index(path))
 
 
-def _write(path: Path, reader: NewsReader, source: sources.Stamp, old: Index | None = None) -> None:
+def _write(path: Path, reader: NewsReader, source: Stamp, old: Index | None = None) -> None:
     """Index the `old` articles and the reader's. Texts go straight to disk, so memory holds only counts."""
     numbers = _numbering(map(bytes.decode, old.terms()) if old else ())
     with path.open("wb") as file:
@@ -241,11 +246,11 @@ class _Batch(NamedTuple):
     """For each article: how many of `terms` are its own, its length, and its text's digest."""
 
 
-def _batches(rows: Iterable[ArticleRow]) -> Iterator[list[ArticleRow]]:
+def _batches(rows: Iterable[_Row]) -> Iterator[list[_Row]]:
     batch, characters = [], 0
     for row in rows:
         batch.append(row)
-        characters += len(row.text)
+        characters += len(row["text"])
         if characters >= _BATCH_CHARACTERS or len(batch) == _BATCH_ARTICLES:
             yield batch
             batch, characters = [], 0
@@ -253,20 +258,20 @@ def _batches(rows: Iterable[ArticleRow]) -> Iterator[list[ArticleRow]]:
         yield batch
 
 
-def _tokenize(rows: list[ArticleRow]) -> _Batch:
+def _tokenize(rows: list[_Row]) -> _Batch:
     numbers, terms, counts = _numbering(), array("I"), array("I")
     fields, entries = [], []
     for row in rows:
-        counted = Counter(tokens(row.text))
+        counted = Counter(tokens(row["text"]))
         terms.fromlist(list(map(numbers.__getitem__, counted)))
         counts.fromlist(list(counted.values()))
-        fields += [tables.json_bytes(getattr(row, name)) for name in FIELDS]
-        entries.append((len(counted), counted.total(), digest(row.text)))
+        fields += [tables.json_bytes(row[name]) for name in FIELDS]
+        entries.append((len(counted), counted.total(), digest(row["text"])))
     compact = np.array(counts, np.min_scalar_type(np.max(counts, initial=0)))
     return _Batch(list(numbers), terms, compact, fields, entries)
 
 
-def _on_all_cores(batches: Iterator[list[ArticleRow]]) -> Generator[_Batch, None, None]:
+def _on_all_cores(batches: Iterator[list[_Row]]) -> Generator[_Batch, None, None]:
     """Tokenize the batches in order, with only a few in memory. Close the generator to end the workers.
 
     `ProcessPoolExecutor` shares its pipes among the workers, and can hang when one of them is killed. Here
@@ -306,3 +311,83 @@ def serve() -> None:
     with suppress(EOFError, OSError, pickle.UnpicklingError), open(sys.stdout.fileno(), "wb") as results:
         while True:
             _send(_tokenize(pickle.load(sys.stdin.buffer)), results)
+
+
+# A file that is made from another keeps a stamp of it: the path, the size and times, and a digest.
+
+
+def starts_with(path: Path, mark: bytes) -> bool:
+    """False for a file that cannot be opened, which is left for its reader to explain."""
+    if _stat(path) is None:
+        return False
+    with path.open("rb") as file:
+        return file.read(len(mark)) == mark
+
+
+def stamp(source: Path, derived: Path, date_order: DateOrder | None) -> Stamp:
+    """What `derived` records of its source. Take it before reading, so that a change meanwhile shows."""
+    path = _relative_path(source, derived)
+    return {"path": path, "stat": _stat(source), "sha256": _sha256(source), "date_order": date_order}
+
+
+def _is_unchanged(source: Path, recorded: Stamp) -> bool:
+    now = _stat(source)
+    if now is None or recorded["stat"] is None or now[0] != recorded["stat"][0]:
+        return False
+    return now == recorded["stat"] or _sha256(source) == recorded["sha256"]
+
+
+def changed_source(derived: Path, recorded: Stamp) -> Path | None:
+    """The file that `derived` was made from, if it is still there and now holds something else."""
+    source = Path(os.path.normpath(derived.resolve().parent / recorded["path"]))
+    if recorded["stat"] is None or not os.path.isfile(source) or _is_unchanged(source, recorded):
+        return None
+    return source
+
+
+def notice_stale(derived: Path, source: Path) -> None:
+    notice(f"{derived} no longer matches {source}, and is made again.")
+
+
+def _copy_new_lines(source: Path, derived: Path, recorded: Stamp, to: Path) -> Stamp | None:
+    """Where `source` has only gained lines since it was recorded, copy those, and give its new stamp."""
+    now, sha = _stat(source), hashlib.sha256()
+    if now is None or recorded["stat"] is None or now[0] <= (left := recorded["stat"][0]):
+        return None
+    with source.open("rb") as file, to.open("wb") as copy:
+        last = b""
+        while chunk := file.read(min(left, _CHUNK)):
+            sha.update(chunk)
+            left, last = left - len(chunk), chunk[-1:]
+        if sha.hexdigest() != recorded["sha256"] or b"\n" not in last + file.peek(1)[:1]:
+            return None
+        while chunk := file.read(_CHUNK):
+            sha.update(chunk)
+            copy.write(chunk)
+    return recorded | {"path": _relative_path(source, derived), "stat": now, "sha256": sha.hexdigest()}
+
+
+def _relative_path(source: Path, derived: Path) -> str:
+    try:
+        # Relative, so that a folder holding both can be moved or copied.
+        return os.path.relpath(source.parent.resolve() / source.name, derived.resolve().parent)
+    except ValueError:
+        return str(source.absolute())
+
+
+def _stat(path: Path) -> list[int] | None:
+    """The size, and whatever else a write or a replacement changes. None for what is no readable file."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return None
+    stat = path.stat()
+    return [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino]
+
+
+def _sha256(path: Path) -> str | None:
+    if _stat(path) is None:
+        return None
+    sha = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK):
+            sha.update(chunk)
+    return sha.hexdigest()

@@ -27,10 +27,9 @@ from ...core.benchmark import Benchmark, Options, Sample, data_file, data_name, 
 from ...core.codec import Job
 from ...core.records import Answer, Item, Scores
 from ...core.templates import Template, prompts_name
+from ...language import language_of
 from ...messages import UserError, count, notice_once
 from ...models.base import Model, Request, Sampling
-from ...news.articles import Languages, language_of
-from ...news.sources import in_place_of_pickle
 from ...replies.choice import movable
 from .files import NAME, TITLE, OracleCodec, answered_items, in_starter_folder, job_name
 from .questions import (
@@ -38,10 +37,12 @@ from .questions import (
     GOLD,
     LETTERS,
     OPEN,
+    Languages,
     check_range,
     choices_of,
     cutoff_of,
     in_dates,
+    in_place_of_pickle,
     load_questions,
     open_book,
     shown_articles,

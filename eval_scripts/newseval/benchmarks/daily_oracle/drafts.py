@@ -16,9 +16,9 @@ from ... import tables
 from ...config import Settings
 from ...core.records import digest, folded
 from ...messages import UserError, check_format, count, notice
-from ...news.articles import Article, Languages, Limits
+from ...news.articles import Article
 from ...paths import command
-from .questions import CHOICES, LETTERS
+from .questions import CHOICES, LETTERS, Languages, Limits
 
 Selection = Literal["random", "selected"]
 Day = tuple[date, Selection]

@@ -30,10 +30,11 @@ from ... import tables
 from ...config import Settings
 from ...core.records import CAUSES, digest, status_of
 from ...core.templates import Template
+from ...language import language_of
 from ...messages import UserError, count, notice
 from ...models import candidates
 from ...models.base import ModelSpec, Request, Result, Sampling, object_schema
-from ...news.articles import Article, language_of
+from ...news.articles import Article
 from ...replies import split_reasoning
 from ...runs.journal import Journal
 from ...runs.migrations import EARLIER_GENERATION_PROMPTS, earlier_rules

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from ... import tables
+from ...config import Settings, Where
 from ...core.benchmark import Options
 from ...core.records import Item, digest, folded
+from ...language import language_of
 from ...messages import Faults, UserError, count, notice_once
-from ...news.articles import DateOrder, Languages
 from ...paths import command
+from ...tables import DateOrder
 
 CLOSED, OPEN, GOLD = "closed-book", "open-book", "gold-article"
 LETTERS = "abcd"
@@ -40,6 +44,60 @@ _YES_OR_NO = {
     **dict.fromkeys(("yes", "y", "true", "1", "是", "是的", "会", "对"), "Yes"),
     **dict.fromkeys(("no", "n", "false", "0", "否", "不是", "不会", "错"), "No"),
 }
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one language asks of an article (lengths in characters) and of a question."""
+
+    longer_than: Annotated[int, Where(ge=0)]
+    shorter_than: Annotated[int, Where(gt=0)]
+    banned_in_title: tuple[str, ...]
+    excerpt_length: Annotated[int, Where(gt=0)]
+    excerpt_unit: Literal["words", "characters"]
+    question_marks: tuple[str, ...]
+    banned_in_question: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Languages:
+    """The config's `daily_oracle.languages`."""
+
+    en: Limits
+    zh: Limits
+
+    @classmethod
+    def read(cls, settings: Settings) -> Languages:
+        return settings.read(cls, "daily_oracle", "languages")
+
+    def limits_for(self, text: str) -> Limits:
+        return self.zh if language_of(text) == "zh" else self.en
+
+    def excerpt(self, text: str) -> str:
+        """The start of an article, as much as a forecaster is shown, with its spacing as it is."""
+        limits = self.limits_for(text)
+        if limits.excerpt_unit == "characters":
+            return text[: limits.excerpt_length]
+        *_, rest = pieces = text.split(maxsplit=limits.excerpt_length) or [""]
+        return text[: -len(rest)].rstrip() if len(pieces) > limits.excerpt_length else text
+
+
+def in_place_of_pickle(path: Path, suffix: str, step: str) -> Path:
+    """The file that `step` writes where the original's commands name a `.pkl` file with the same stem.
+
+    Any other path comes back as it is.
+    """
+    if path.suffix.lower() not in (".pkl", ".pickle"):
+        return path
+    ours = path.with_suffix(suffix)
+    if os.path.isfile(ours):
+        return ours
+    if os.path.exists(path):
+        raise UserError(
+            f"{path} is a pickle, which is never opened because it can run code. "
+            f"Run `{command('oracle')} {step}` again: this path then finds its {ours.name}."
+        )
+    raise UserError(f"{ours} does not exist. Check the path, or run `{command('oracle')} {step}` first.")
 
 
 def choices_of(item: Item) -> dict[str, str]:

@@ -11,10 +11,10 @@ from typing import Any
 from ... import tables
 from ...language import tokens
 from ...messages import Faults, UserError, count, notice
-from ...news import sources
-from ...news.build import update_index
+from ...news.build import changed_source, notice_stale, stamp, starts_with, update_index
 from ...news.index import FORMAT_VERSION, MARK, Index, Query, search, unusable
 from ...tables import DateOrder
+from .questions import in_place_of_pickle
 
 _BEST = 10
 _FORMAT = "newseval tokenized questions"
@@ -56,9 +56,9 @@ def retrieve(
     Where there are none, the file is empty. Either input is a plain file or what `tokenize` made of it;
     plain news is indexed into `output`, and a stale index is built again.
     """
-    question_path = sources.in_place_of_pickle(question_path, ".json", "tokenize")
+    question_path = in_place_of_pickle(question_path, ".json", "tokenize")
     every = _open_questions(question_path, date_order)
-    index = _open_index(sources.in_place_of_pickle(news_path, ".index", "tokenize"), output, date_order)
+    index = _open_index(in_place_of_pickle(news_path, ".index", "tokenize"), output, date_order)
     questions = [question for question in every if (question["date"] <= str(cutoff)) == dynamic]
 
     before, after = f"on or before {cutoff}", f"after {cutoff}"
@@ -95,27 +95,27 @@ def _terms(question: Question) -> list[str]:
 
 
 def _refuse_tokenized(path: Path, mark: bytes) -> None:
-    if sources.starts_with(path, mark):
+    if starts_with(path, mark):
         raise UserError(f"{path} is tokenized already. Give it to `retrieve`, or give the plain file here.")
 
 
 def _open_index(path: Path, output: Path, date_order: DateOrder | None) -> Index:
     """The index at `path`, or that of the plain news at `path`, brought up to date with its source."""
-    if sources.starts_with(path, _QUESTIONS_MARK):
+    if starts_with(path, _QUESTIONS_MARK):
         raise UserError(f"{path} holds questions. Give it as --question_path, and news as --news_path.")
-    if path.suffix != ".index" and not sources.starts_with(path, MARK):
+    if path.suffix != ".index" and not starts_with(path, MARK):
         return Index(tokenize_news(path, output, date_order=date_order))
     recorded = Index(path).source
-    if source := sources.changed_source(path, recorded):
+    if source := changed_source(path, recorded):
         update_index(source, path, recorded["date_order"] or date_order)
     return Index(path)
 
 
 def _open_questions(path: Path, date_order: DateOrder | None) -> list[Question]:
     """The questions of a plain or a tokenized file. A stale tokenized file is written again."""
-    if sources.starts_with(path, MARK):
+    if starts_with(path, MARK):
         raise UserError(f"{path} is a news index. Give it as --news_path, and questions as --question_path.")
-    if not sources.starts_with(path, _QUESTIONS_MARK):
+    if not starts_with(path, _QUESTIONS_MARK):
         return _read_plain(path, date_order)
     try:
         document = json.loads(path.read_bytes())
@@ -124,8 +124,8 @@ def _open_questions(path: Path, date_order: DateOrder | None) -> list[Question]:
         questions, recorded = [row["columns"] for row in document["questions"]], document["source"]
     except (KeyError, TypeError, ValueError):
         raise unusable(path) from None
-    if source := sources.changed_source(path, recorded):
-        sources.notice_stale(path, source)
+    if source := changed_source(path, recorded):
+        notice_stale(path, source)
         return _write_tokenized(source, path, recorded["date_order"] or date_order)
     return questions
 
@@ -146,9 +146,9 @@ def _read_plain(path: Path, date_order: DateOrder | None) -> list[Question]:
 
 def _write_tokenized(source: Path, path: Path, date_order: DateOrder | None) -> list[Question]:
     """Tokenize the questions in `source`, and save them at `path`. Only `columns` is read back."""
-    stamp = sources.stamp(source, path, date_order)
+    recorded = stamp(source, path, date_order)
     questions = _read_plain(source, date_order)
     rows = [{"tokens": _terms(question), "columns": question} for question in questions]
-    document = {"format": _FORMAT, "format_version": FORMAT_VERSION, "source": stamp, "questions": rows}
+    document = {"format": _FORMAT, "format_version": FORMAT_VERSION, "source": recorded, "questions": rows}
     tables.write_bytes(path, tables.json_bytes(document) + b"\n")
     return questions

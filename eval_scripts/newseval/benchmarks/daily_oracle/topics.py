@@ -13,22 +13,14 @@ from pydantic import BaseModel, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from ... import tables
 from ...config import Settings
+from ...language import language_of
 from ...messages import UserError, count, notice
-from ...news.articles import (
-    COLUMNS,
-    Article,
-    DateOrder,
-    Languages,
-    articles_on,
-    draw,
-    fit_for_questions,
-    language_of,
-    load_articles,
-)
+from ...news.articles import COLUMNS, Article, articles_on, digest, load_articles
 from ...paths import command
 from ...runs.folder import Run
+from ...tables import DateOrder
 from .drafts import Draft, Selection
-from .questions import check_range
+from .questions import Languages, check_range
 
 _DAYS_NAMED = 10
 
@@ -120,6 +112,26 @@ def _read_selected(output: Path, day: date) -> list[Article]:
     rows = tables.read_rows(selected_file(output, day), COLUMNS, required=("text",))
     cells = [{name: tables.text(row.values.get(name)) for name in COLUMNS if name != "date"} for row in rows]
     return [Article(day, **row) for row in cells if row["text"].strip()]
+
+
+def fit_for_questions(articles: Iterable[Article], languages: Languages) -> list[Article]:
+    """The articles within their language's length limits whose titles do not mark them as opinion."""
+    return [article for article in articles if _is_fit(article, languages)]
+
+
+def _is_fit(article: Article, languages: Languages) -> bool:
+    limits = languages.limits_for(article.text)
+    banned = any(mark in article.title for mark in limits.banned_in_title)
+    return limits.longer_than < len(article.text) < limits.shorter_than and not banned
+
+
+def draw(articles: Iterable[Article], number: int, seed: str) -> list[Article]:
+    """`number` articles at random.
+
+    Each article's lot comes from the seed, its date and its text alone. So the draw is the same on any
+    machine and for any range of days, and a late addition to a day displaces at most one article.
+    """
+    return sorted(articles, key=lambda article: digest(f"{seed}\n{article.date}\n{article.text}"))[:number]
 
 
 def select_articles(
