@@ -159,3 +159,9 @@ def test_importing_and_help_load_no_heavy_package():
         [sys.executable, "-c", code], cwd=SCRIPTS, capture_output=True, text=True, check=True
     )
     assert done.stdout.splitlines()[-2:] == ["set()", "set()"]
+
+
+def test_a_programs_rows_are_read_as_a_files_are(tmp_path, capsys):
+    row = {"Say": "Paris", "KEY": "paris", "background": "The city has been the capital for centuries."}
+    assert grades(tmp_path, Match("right", "key"), [row]) == [1]
+    assert "the column 'background' is not used" in capsys.readouterr().err

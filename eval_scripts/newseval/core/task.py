@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from ..config import Settings
-from ..messages import Faults, UserError, notice_once
+from ..messages import Faults, UserError
 from ..models.base import Model, Request, Sampling
 from ..models.function import fingerprint
 from ..paths import command, expanded
 from ..runs.folder import Run
 from ..stats import Scale
-from ..tables import Given, Row, label, read_rows, savable, text
+from ..tables import Given, label, read_rows, savable, text, warn_of_unused
 from .aggregate import by_classifier, grade_answer, metric_of, saved_verdicts, summarise
 from .benchmark import Benchmark, Options, Sample, data_name, file_job
 from .codec import Codec, Job, file_job_name, read_lines, source_of, write_lines
@@ -26,7 +26,6 @@ from .graders import Grader
 from .records import Answer, Item, Metric, Record, Scores, Verdict, Verdicts, digest, saved_flags
 from .templates import Site, TaskTemplate, unknown_field
 
-_LONG_TEXT = 200
 _Row = dict[str, Any]
 _KEPT = ("score", "status", "facets", "choice", "key", "groups", "cluster")
 
@@ -69,14 +68,14 @@ class Task:
         if not isinstance(name, str) or not re.fullmatch(r"[^\W_][\w-]{0,39}", name):
             raise site.error(f"{name!r} cannot name a task. Use up to 40 letters, digits, - and _.", "name")
         self.name, self.unit, self.system = name, unit, system
+        self.data: Path | Given | None = None
         if isinstance(data, str | Path):
-            data = site.folder / expanded(data)
+            self.data = site.folder / expanded(data)
         elif data is not None:
             try:
-                data = [*Given.of(data).rows]
+                self.data = Given.of(data)
             except ValueError as error:
                 raise site.error(str(error), "data") from None
-        self.data: Path | list[Item] | None = data
         self.prompt = prompt
         self.template = None if callable(prompt) else TaskTemplate(prompt, site)
         if self.template and not self.template.fields:
@@ -107,11 +106,11 @@ class Task:
         if options.rotate_choices:
             raise UserError(f"{self.name} has no options that can be rotated. Drop --rotate_choices.")
 
-        def load(data: Path | Given | list[Item] | None) -> Job:
+        def load(data: Path | Given | None) -> Job:
             if data is None:
                 raise self.site.error(f"{self.name} has no data. Add `data=`, or pass --data_path.")
             items = self._read_items(data)
-            if isinstance(data, Path | Given):
+            if isinstance(data, Path) or data is not self.data:
                 return numbered_job(benchmark, data, items)
             ids = _numbered(self._sample(item).id for item in items)
             return Job(items, data_name("inline", ids), ids=ids)
@@ -169,28 +168,22 @@ class Task:
             raise UserError(f"--answers needs the column {min(clash)} for itself. Rename it in {self.name}.")
         return self._read_items(path, "output", "model")
 
-    def _read_items(self, data: Path | Given | Sequence[Mapping[str, Any]], *more_columns: str) -> list[Item]:
+    def _read_items(self, data: Path | Given, *more_columns: str) -> list[Item]:
+        if isinstance(data, Path) and data == self.data and not data.exists():
+            raise self.site.error(f"there is no file {data}. Check the path in `data`.", data.name)
         known = [*self._columns, *more_columns]
-        if isinstance(data, Path | Given):
-            if isinstance(data, Path) and data == self.data and not data.exists():
-                raise self.site.error(f"there is no file {data}. Check the path in `data`.", data.name)
-            source, rows = str(data), read_rows(data, dict.fromkeys(known, ()))
-        else:
-            source = "the task's data"
-            rows = [Row(f"item {n}", dict(row)) for n, row in enumerate(data, 1)]
-        items, faults = [savable(row.values) for row in rows], Faults(source)
-        self.check_columns(items, source)
+        rows = read_rows(data, dict.fromkeys(known, ()))
+        items, faults = [savable(row.values) for row in rows], Faults(data)
+        self.check_columns(items, str(data))
         for row, item in zip(rows, items, strict=True):
             for problem in self._problems(item):
                 faults.add(row.place, problem)
         faults.raise_if_any()
         # A function may read any column, so only a task without one can know what goes unused.
         if self.template and not any(grader.sees_all_columns for grader in self.graders):
-            long = (name for item in items for name, value in item.items() if len(text(value)) > _LONG_TEXT)
-            if unused := [name for name in dict.fromkeys(long) if name not in known]:
-                notice_once(
-                    f"{source}: no prompt or grader of {self.name} uses the text in {', '.join(unused)}."
-                )
+            warn_of_unused(
+                data, rows, known, f"To show it to the model, add it to the prompt of {self.name}."
+            )
         return items
 
     def check_columns(self, items: Iterable[Item], source: str) -> None:
