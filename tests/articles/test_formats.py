@@ -237,6 +237,23 @@ def test_a_short_first_sentence_is_no_title(tmp_path):
         assert [row.values["text"] for row in iter_articles(tmp_path / f"{number}.txt")] == [text]
 
 
+@pytest.mark.parametrize(
+    "line", ["It treats mind, body, and soul.", "Mind, body, soul", "Content", "正文", "形式，内容，都要好。"]
+)
+def test_a_story_that_holds_a_columns_name_is_no_table(tmp_path, line):
+    text = f"A clinic opened.\n{line}\nIts director, Ann Lee, was pleased."
+    (tmp_path / "a.txt").write_text(text, encoding="utf-8")
+    assert [row.values["text"] for row in iter_articles(tmp_path / "a.txt")] == [text]
+
+
+@pytest.mark.parametrize(
+    "table", ["text\nOne\nTwo", "title, body\nA, One\nB, Two", "May's stories\nno;正文\n1;One\n2;Two"]
+)
+def test_a_table_may_be_named_as_a_text(tmp_path, table):
+    (tmp_path / "a.txt").write_text(table, encoding="utf-8")
+    assert [row.values["text"] for row in iter_articles(tmp_path / "a.txt")] == ["One", "Two"]
+
+
 LAUGHS = (
     '<!DOCTYPE a [<!ENTITY e0 "ha">'
     + "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timezone
 from itertools import chain
 from pathlib import Path
@@ -17,6 +17,7 @@ from .. import tables
 from ..messages import UserError, count, notice_once
 from ..tables import Row
 from ..tables.documents import MB, STREAMED, check_size, decoded, open_binary, opening, size_of
+from ..tables.rows import Columns as KnownColumns
 from . import articles, markup
 from .markup import html_text, plain_text
 
@@ -61,13 +62,13 @@ def iter_articles(
         )
     else:
         raise UserError(f"{path} holds no file of articles. Add one, or give another folder.")
-    if not (yield from _published(path, rows)):
+    if not (yield from published(path, rows)):
         raise UserError(f"{path} has no published article. Give another file.")
 
 
 def file_articles(path: Path, folder: Path) -> list[Row]:
     """The published articles in one of a folder's files, of which there may be none."""
-    return list(_published(path, _file_rows(path, COLUMNS, ("text",), folder)))
+    return list(published(path, _file_rows(path, COLUMNS, ("text",), folder)))
 
 
 def read_document(path: Path) -> str:
@@ -113,10 +114,17 @@ def _is_table(path: Path, columns: Columns) -> bool:
         return not (path.suffix.lower() in (*_DOCUMENTS, *_XML) or path.is_dir() or _xml_item(path))
     with open_binary(path, STREAMED) as stream, decoded(path, stream, own=False) as source:
         head = opening(source)
-    cells = {tables.label(cell.strip('" ')) for cell in re.split("[\r\n\t,;|，；]", head)}
-    return bool(
-        re.match(r'\[?\s*\{\s*"|.*\S\t', head) or cells & {*map(tables.label, ("text", *columns["text"]))}
-    )
+    if re.match(r'\[?\s*\{\s*"|.*\S\t', head):
+        return True
+    known = KnownColumns(columns, ("text",), json_records)
+    for number, line in enumerate(head.splitlines()):
+        cells = [cell.strip('" ') for cell in re.split("[\t,;|，；]", line)]
+        has_text, named = known.fit(cells)
+        # A story may speak of "mind, body, and soul", or have the subheading "Content".
+        is_prose = re.search("[,;] |[。！？]", line) or (number and len(cells) == 1)
+        if has_text and (named > 1 or not is_prose):
+            return True
+    return False
 
 
 def _table_rows(path: Path | str, columns: Columns, required: Sequence[str]) -> Iterator[Row]:
@@ -143,7 +151,7 @@ def _file_rows(
         yield from (Row(f"item {n}", record) for n, record in enumerate(_xml_records(path), 1))
 
 
-def _published(path: Path | str, rows: Iterator[Row]) -> Generator[Row, None, int]:
+def published(path: Path | str, rows: Iterable[Row]) -> Generator[Row, None, int]:
     """Gives their number at the end."""
     left_out: Counter[str] = Counter()
     kept = 0

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 import feedparser
 
 from .. import tables
-from ..messages import UserError, count, notice
+from ..messages import UserError
 from ..tables import DateOrder, Row
 from . import exports
 from .markup import html_text, plain_text
@@ -140,14 +140,8 @@ def _read_json(document: str, order: DateOrder | None) -> list[Story]:
     records = exports.json_records(value) if value != [] else []
     if records is None:
         raise UserError("this is JSON, but no feed that is known. Check the address.")
-    rows = [
-        Row(f"item {number}", record | {"title": plain_text(tables.text(record.get("title")))})
-        for number, record in enumerate(records, 1)
-        if isinstance(record, dict) and not record.get("left_out")
-    ]
-    if len(rows) < len(records):
-        notice(f"Only published posts count. Left out {count(len(records) - len(rows), 'item')} of a feed.")
-    return _stories("the feed", rows, order)
+    rows = (Row(f"item {n}", record) for n, record in enumerate(records, 1) if isinstance(record, dict))
+    return _stories("the feed", [*exports.published("the feed", rows)], order)
 
 
 def read_file(path: Path, base: Path, limits: Limits, order: DateOrder | None) -> list[Story]:
