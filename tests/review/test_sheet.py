@@ -4,6 +4,7 @@ import base64
 import csv
 import gzip
 import re
+import shutil
 
 import openpyxl
 import pytest
@@ -11,7 +12,8 @@ import pytest
 import newseval
 from archive import Archive, numbered_articles, retold
 from newseval.tables import read_rows
-from support import read_json
+from newsroom import Newsroom
+from support import Server, read_json
 
 SUMMARIES = ["--tasks", "summary"]
 
@@ -42,47 +44,66 @@ def desk(room):
     return Desk(room, numbered_articles(40))
 
 
+@pytest.fixture(scope="module")
+def judged_output(tmp_path_factory):
+    with Server() as server:
+        room = Newsroom(tmp_path_factory.mktemp("judged"), server)
+        Desk(room, numbered_articles(40)).run("faithful", "twin", judge="judge", flags=SUMMARIES)
+    return room.root / "output"
+
+
+@pytest.fixture
+def pair(desk, judged_output):
+    """A desk that has run `faithful` and `twin`, and judged them."""
+    shutil.copytree(judged_output, desk.room.root / "output")
+    return desk
+
+
+@pytest.fixture
+def single(desk, judged_output):
+    """The same with `faithful` alone."""
+    shutil.copytree(judged_output / "faithful", desk.room.root / "output/faithful")
+    return desk
+
+
 def against_twin(rows):
     return [[row["id"], "serious" if row["answer"].endswith("too") else "ok"] for row in rows]
 
 
-def test_labels_overturn_the_pick_and_fail_the_gate(desk):
-    desk.run("faithful", "twin", judge="judge", flags=SUMMARIES)
+def test_labels_overturn_the_pick_and_fail_the_gate(pair):
     gate = "report.py", "twin", "--baseline", "faithful", "--gate", "--by", "supported", "--max_drop", "0.2"
-    assert desk.advice["best_bet"] == "twin"
-    desk.room.script(*gate)
-    rows = desk.export("--limit", 30)
+    assert pair.advice["best_bet"] == "twin"
+    pair.room.script(*gate)
+    rows = pair.export("--limit", 30)
     assert [*rows[0]][:5] == ["id", "article", "answer", "verdict", "note"]
     assert (len(rows), len({row["article"] for row in rows[:2]})) == (30, 1)
-    said = desk.send(against_twin(rows)[::-1]).stdout
-    assert (desk.advice["run"], desk.advice["rests_on_labels"]) == ("faithful", True)
+    said = pair.send(against_twin(rows)[::-1]).stdout
+    assert (pair.advice["run"], pair.advice["rests_on_labels"]) == ("faithful", True)
     assert "The judge misses faults of twin" in said
     assert "By the judge alone" in said
-    found = {one["run"]: one["headlines"]["supported"] for one in desk.report["agreement"]}
+    found = {one["run"]: one["headlines"]["supported"] for one in pair.report["agreement"]}
     assert (found["twin"]["judge"], found["twin"]["missed"]) == (1, {"count": 15, "of": 15})
     assert found["twin"]["corrected"] < 0.05
-    assert not {row["id"] for row in rows} & {row["id"] for row in desk.export(name="next.csv")}
-    desk.room.script(*gate, code=3)
-    desk.room.script("report.py", "twin", "--require", "supported>=0.5", "--gate", code=3)
-    assert newseval.recommend(newseval.load(desk.room.root)).run == "faithful"
-    assert newseval.compare("twin", "faithful", desk.room.root)["supported"].verdict == "worse"
+    assert not {row["id"] for row in rows} & {row["id"] for row in pair.export(name="next.csv")}
+    pair.room.script(*gate, code=3)
+    pair.room.script("report.py", "twin", "--require", "supported>=0.5", "--gate", code=3)
+    assert newseval.recommend(newseval.load(pair.room.root)).run == "faithful"
+    assert newseval.compare("twin", "faithful", pair.room.root)["supported"].verdict == "worse"
 
 
-def test_labels_of_one_run_alone_are_enough_to_put_it_out(desk):
-    desk.run("faithful", "twin", judge="judge", flags=SUMMARIES)
-    desk.send(against_twin(desk.export("twin")))
-    assert desk.advice["best_bet"] == "faithful"
-    assert "faithful has no labels of its own" in desk.advice["because"]
-    desk.room.script("report.py", "twin", "--baseline", "faithful", "--gate", "--by", "supported", code=3)
+def test_labels_of_one_run_alone_are_enough_to_put_it_out(pair):
+    pair.send(against_twin(pair.export("twin")))
+    assert pair.advice["best_bet"] == "faithful"
+    assert "faithful has no labels of its own" in pair.advice["because"]
+    pair.room.script("report.py", "twin", "--baseline", "faithful", "--gate", "--by", "supported", code=3)
 
 
-def test_a_new_run_without_labels_can_still_pass_a_labelled_baseline(desk):
-    desk.run("faithful", "twin", judge="judge", flags=SUMMARIES)
-    desk.send([row["id"], "ok"] for row in desk.export("faithful", "--limit", 20))
+def test_a_new_run_without_labels_can_still_pass_a_labelled_baseline(pair):
+    pair.send([row["id"], "ok"] for row in pair.export("faithful", "--limit", 20))
     flags = "--baseline", "faithful", "--gate", "--by", "supported", "--max_drop", "0.1"
-    assert "both go by the judge's scores" in desk.room.script("report.py", "twin", *flags).stdout
-    desk.room.script("report.py", "twin", *flags, "--per", "desk")
-    assert [group["group"] for group in desk.advice["groups"]] == ["city", "county"]
+    assert "both go by the judge's scores" in pair.room.script("report.py", "twin", *flags).stdout
+    pair.room.script("report.py", "twin", *flags, "--per", "desk")
+    assert [group["group"] for group in pair.advice["groups"]] == ["city", "county"]
 
 
 def test_labels_without_a_judge_give_a_pick(desk):
@@ -108,32 +129,49 @@ def test_flagged_answers_show_their_marks_and_an_editor_clears_them(desk):
     assert (found["corrected"], found["false_alarms"]) == (1, {"count": len(rows), "of": len(rows)})
 
 
-def test_editors_who_disagree_are_both_kept_and_one_may_think_again(desk):
-    desk.run("faithful", judge="judge", flags=SUMMARIES)
-    ids = [row["id"] for row in desk.export()]
-    desk.send([key, "ok"] for key in ids)
-    desk.send([[ids[0], "严重", "=1+1 <b>"], [ids[1], "无误"]], name="bo.csv")
-    [editors] = desk.report["editors"]
+def test_editors_who_disagree_are_both_kept_and_one_may_think_again(single):
+    ids = [row["id"] for row in single.export()]
+    single.send([key, "ok"] for key in ids)
+    single.send([[ids[0], "严重", "=1+1 <b>"], [ids[1], "无误"]], name="bo.csv")
+    [editors] = single.report["editors"]
     assert (editors["editors"], editors["pairs"], editors["same"]) == (["ann", "bo"], 2, 1)
-    assert desk.report["agreement"][0]["headlines"]["supported"]["corrected"] == pytest.approx(39.5 / 40)
-    assert [one["note"] for one in desk.stored("faithful") if one.get("note")] == ["=1+1 <b>"]
-    assert "changes 1 earlier label" in desk.send([[ids[0], "ok"]], "--editor", "bo", name="again.csv").stderr
-    assert (len(desk.stored("faithful")), desk.report["editors"][0]["same"]) == (42, 2)
+    assert single.report["agreement"][0]["headlines"]["supported"]["corrected"] == pytest.approx(39.5 / 40)
+    assert [one["note"] for one in single.stored("faithful") if one.get("note")] == ["=1+1 <b>"]
+    assert (
+        "changes 1 earlier label" in single.send([[ids[0], "ok"]], "--editor", "bo", name="again.csv").stderr
+    )
+    assert (len(single.stored("faithful")), single.report["editors"][0]["same"]) == (42, 2)
 
 
-def test_a_faulty_sheet_is_named_by_row_and_saves_nothing(desk):
-    desk.run("faithful", judge="judge", flags=SUMMARIES)
-    first, second, third = (row["id"] for row in desk.export("--limit", 3))
-    said = desk.send([[first, "ok"], [second, "1"]], code=2).stderr
+def test_a_copy_of_a_sheet_is_no_second_editor(single):
+    rows = [[row["id"], "serious" if place < 2 else "ok"] for place, row in enumerate(single.export())]
+    single.send(rows[:30])
+    for _ in range(2):  # filled further, and saved under another name
+        assert "repeats 30 labels by ann" in single.send(rows, name="ann (1).csv").stderr
+        assert (len(single.stored("faithful")), single.report["editors"][0]["pairs"]) == (40, 0)
+    single.send(rows[:30], "--editor", "bo", name="copy.csv")
+    assert single.report["editors"][0]["pairs"] == 30
+
+
+def test_a_sheet_and_its_copy_in_one_command_count_once(single):
+    rows = [[row["id"], "ok"] for row in single.export()]
+    (copy := single.room.root / "copy.csv").write_text("id,verdict\n" + "\n".join(map(",".join, rows)))
+    assert "Saved 40 labels by ann." in single.send(rows, copy).stdout
+    assert (len(single.stored("faithful")), single.report["editors"]) == (40, [])
+
+
+def test_a_faulty_sheet_is_named_by_row_and_saves_nothing(single):
+    first, second, third = (row["id"] for row in single.export("--limit", 3))
+    said = single.send([[first, "ok"], [second, "1"]], code=2).stderr
     assert "ann.csv" in said
     assert "row 3: the verdict must be ok, minor or serious" in said
-    assert not desk.room.file("newsroom_labels.json", "faithful").exists()
-    said = desk.send([[first, "ok"], ["n1x2", "ok"], [third, "", "Unsure."]]).stderr
+    assert not single.room.file("newsroom_labels.json", "faithful").exists()
+    said = single.send([[first, "ok"], ["n1x2", "ok"], [third, "", "Unsure."]]).stderr
     assert "no such item" in said
     assert "a note but no verdict" in said
     assert (
         "someone's work"
-        in desk.room.script("review.py", "--export", desk.room.root / "ann.csv", code=2).stderr
+        in single.room.script("review.py", "--export", single.room.root / "ann.csv", code=2).stderr
     )
 
 
@@ -202,16 +240,15 @@ def test_an_answer_that_lacks_a_facet_is_named(room):
     assert f"leaves out 1 answer, such as {key}" in room.script("review.py", "--import", sheet).stderr
 
 
-def test_labels_follow_the_same_answers_into_a_new_run_and_no_further(desk):
-    desk.run("faithful", "twin", judge="judge", flags=SUMMARIES)
-    desk.send(against_twin(desk.export("--limit", 30)))
+def test_labels_follow_the_same_answers_into_a_new_run_and_no_further(pair):
+    pair.send(against_twin(pair.export("--limit", 30)))
     gate = [*SUMMARIES, "--baseline", "faithful", "--gate", "--by", "supported", "--max_drop", "0.1"]
-    desk.run("twin", judge="judge", flags=[*gate, "--run_name", "again"], code=3)
-    desk.room.script("report.py", "again", *gate[2:], code=3)
-    assert desk.advice["run"] == "faithful"
-    desk.run("other", judge="judge", flags=gate)
-    desk.room.server.reply = lambda call: desk.reply(call).replace(" too", " as well")
-    said = desk.run("twin", judge="judge", flags=[*gate, "--fresh"]).stderr
+    pair.run("twin", judge="judge", flags=[*gate, "--run_name", "again"], code=3)
+    pair.room.script("report.py", "again", *gate[2:], code=3)
+    assert pair.advice["run"] == "faithful"
+    pair.run("other", judge="judge", flags=gate)
+    pair.room.server.reply = lambda call: pair.reply(call).replace(" too", " as well")
+    said = pair.run("twin", judge="judge", flags=[*gate, "--fresh"]).stderr
     assert "no longer has, and are left out. They are of 15 answers." in said
 
 

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -202,8 +203,10 @@ def read_sheets(
     items = {key: item for evaluation in evaluations for key, item in _items(evaluation).items()}
     known = {key.partition("x")[0] for key in items}
     runs = evaluations[0].run.name if len(evaluations) == 1 else "these runs"
-    labels, repeats = [], Counter[tuple[str, str, str]]()
+    stored = [one for evaluation in evaluations for one in read_labels(evaluation.run)]
+    labels, repeats = list[Label](), Counter[tuple[str, str, str]]()
     for sheet in sheets:
+        own, unsigned = [], not editor
         faults, unused = Faults(sheet), defaultdict[str, list[str]](list)
         for row in _rows(sheet):
             key, flagged, _ = label(row.values.get("id")).partition(FLAGGED_MARK)
@@ -221,12 +224,14 @@ def read_sheets(
                     faults.add(row.place, str(error))
                     continue
                 name = _cell(row, "editor") or editor or sheet.stem
+                unsigned &= not _cell(row, "editor")
                 # A second row for one answer is a second opinion.
                 repeats[key, facet, name] += 1
                 name += f" ({times})" if (times := repeats[key, facet, name]) > 1 else ""
                 rate = ALL_FLAGGED_RATE if flagged else 1
-                labels.append(Label(key, facet, score, name, verdict, _cell(row, "note"), rate=rate))
+                own.append(Label(key, facet, score, name, verdict, _cell(row, "note"), rate=rate))
         faults.raise_if_any()
+        labels += _unless_a_copy(sheet, own, [*stored, *labels]) if unsigned else own
         for why, places in ((why, places) for why, places in unused.items() if places):
             listed = ", ".join(places[:_PLACES_SHOWN]) + (", …" if len(places) > _PLACES_SHOWN else "")
             notice(f"{sheet.name}: {count(len(places), 'label')} not used, as {why}: {listed}.")
@@ -234,6 +239,28 @@ def read_sheets(
         raise UserError(
             f"{sheets[0]} has no label for an answer of {runs}. Fill its verdict or score column."
         )
+    return [*{(one.id, one.facet, one.editor): one for one in labels}.values()]
+
+
+def _unless_a_copy(sheet: Path, labels: list[Label], earlier: Sequence[Label]) -> list[Label]:
+    """A file's name is no proof of another editor, so a copy of an earlier sheet keeps that sheet's editor.
+
+    Either of the two may have been filled further. Only the page's labels have a time.
+    """
+
+    def said(some: Iterable[Label]) -> set[tuple[str, str, float, str, str]]:
+        return {(one.id, one.facet, one.score, one.verdict, one.note) for one in some}
+
+    ours, known = said(labels), {(one.id, one.facet, one.editor) for one in earlier}
+    new = [one for one in labels if (one.id, one.facet, one.editor) not in known]
+    for name in dict.fromkeys(one.editor for one in earlier if one.editor and not one.time):
+        theirs = said(one for one in earlier if one.editor == name)
+        if (ours <= theirs or theirs <= ours) and (repeated := {one for one in new if said([one]) <= theirs}):
+            notice(
+                f"{sheet.name} repeats {count(len(repeated), 'label')} by {name}, and a copy counts once. If "
+                "another editor filled it, put their name in a column `editor`, and import it again."
+            )
+            return [replace(one, editor=name) if one in repeated else one for one in labels]
     return labels
 
 
