@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..comparison.findings import Findings
-from ..messages import UserError, notice
+from ..messages import UserError, notice_once
 from ..tables import read_json, write_bytes, write_json, write_xlsx
 from . import data, decision, details, evidence, scores
 from .blocks import (
@@ -69,7 +69,7 @@ def publish_report(
     """Write the report's files, and print the decision. `formats` may add `markdown`, `latex` and `junit`."""
     say = Wording(lang)
     for skipped in findings.skipped:
-        notice(f"Warning: {say.skipped(skipped)} {skipped.error}")
+        notice_once(f"Warning: {say.skipped(skipped)} {skipped.error}")
     sections = build_sections(findings, say)
     # The files come first, since printing ends the command when it is piped into `head`.
     paths = write_report(findings, sections, folder, say, formats)

@@ -16,7 +16,7 @@ from ..core.benchmark import Options
 from ..core.judge import judge_label
 from ..core.labels import VERDICT_FACET, mean_scores, read_labels
 from ..judge_checks.sheets import FLAGGED_MARK, check_sheets, facet_row, read_sheets, save_labels, write_sheet
-from ..messages import UserError, count, notice
+from ..messages import UserError, count, notice, notice_once
 from ..paths import command
 from ..report.wording import Wording
 from ..review.queue import LIMIT, Card, Queue
@@ -49,7 +49,7 @@ def open_queue(
     compare = partial(compare_runs, [benchmark], runs, baseline, label, criteria=options.criteria, named=runs)
     queue = Queue(compare, limit or LIMIT, flagged)
     for skipped in queue.decide().skipped:
-        notice(f"Warning: {Wording('en').skipped(skipped)} {skipped.error}")
+        notice_once(f"Warning: {Wording(options.lang).skipped(skipped)} {skipped.error}")
     if not queue.cards:
         which = "flagged answer" if flagged else "written answer on a metric that a person can grade"
         raise UserError(f"These {benchmark.title} runs have no {which}, so there is nothing to label.")
