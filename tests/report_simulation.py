@@ -1,8 +1,9 @@
 """Pairs of made-up models on NewsBench's cells. For the docs' table: python tests/report_simulation.py"""
 
-import random
 import sys
 from pathlib import Path
+
+import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "eval_scripts"))
 
@@ -16,49 +17,17 @@ DESIGNS = {
     "JWP-MCQs": (BINARY, [39, 40, 40, 40, 41], [5, 5, 5, 5, 5]),
     "SA-SAQS": (
         BINARY,
-        [
-            4,
-            8,
-            12,
-            13,
-            13,
-            13,
-            13,
-            13,
-            13,
-            13,
-            14,
-            14,
-            14,
-            14,
-            14,
-            15,
-            15,
-            15,
-            15,
-            15,
-            15,
-            16,
-            16,
-            16,
-            16,
-            16,
-            16,
-            16,
-            16,
-            16,
-        ],
-        [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1],
+        [4, 8, 12, *[13] * 7, *[14] * 5, *[15] * 6, *[16] * 9],
+        [1] * 25,
     ),
     "SA-MCQs": (BINARY, [47, 47, 51, 52, 53], [5, 5, 5, 5, 5]),
 }
 
 
-def _writing(chance, quality):
-    # Three facets near their ceiling of 3, and one that is met or not.
-    return (
-        sum(3 - (chance.random() > 0.7 + 0.3 * quality) for _ in range(3)) + (chance.random() < quality)
-    ) / 4
+def _scores(chance, scale, quality):
+    met = chance.random(quality.shape) < quality
+    # In writing, three facets are near their ceiling of 3, and one is met or not.
+    return 1.0 * met if scale.binary else (6 + chance.binomial(3, 0.7 + 0.3 * quality) + met) / 4
 
 
 def simulate(scale, sizes, lead=0.0, alike=0.5, trials=1000, seed=0):
@@ -67,22 +36,14 @@ def simulate(scale, sizes, lead=0.0, alike=0.5, trials=1000, seed=0):
     Cells differ in how hard they are. On a share `alike` of the items the models get the same score;
     on the rest they are drawn apart, with the first one's chance of a good answer higher by `lead`.
     """
-    chance = random.Random(seed)
-    quality = [chance.uniform(0.5, 0.98) for _ in sizes]
-    draw = (lambda chance, quality: chance.random() < quality) if scale.binary else _writing
+    chance = np.random.default_rng(seed)
+    quality = np.tile(chance.uniform(0.5, 0.98, len(sizes)).repeat(sizes), (trials, 1))
+    gaps = _scores(chance, scale, quality) - _scores(chance, scale, quality - lead)
+    gaps[chance.random(gaps.shape) < alike] = 0
     truth = (1 - alike) * lead * (1 if scale.binary else (3 * 0.3 + 1) / 4)
     significant = covered = 0
-    for _ in range(trials):
-        cells = {
-            cell: [
-                0
-                if chance.random() < alike
-                else draw(chance, quality[cell]) - draw(chance, quality[cell] - lead)
-                for _ in range(size)
-            ]
-            for cell, size in enumerate(sizes)
-        }
-        result = paired_difference(cells, scale)
+    for cells in zip(*(cell.tolist() for cell in np.split(gaps, np.cumsum(sizes)[:-1], 1)), strict=True):
+        result = paired_difference(dict(enumerate(cells)), scale)
         significant += result.p < LEVEL
         covered += result.low <= truth <= result.high
     return significant / trials, covered / trials

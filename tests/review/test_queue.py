@@ -1,5 +1,6 @@
 """Who gets which answer."""
 
+import shutil
 from collections import Counter
 from itertools import cycle, groupby
 
@@ -13,14 +14,22 @@ from newseval.config import Settings
 from newseval.review.queue import cards_of, in_order
 from newseval.workflows.reporting import ReportOptions
 from newseval.workflows.review import open_queue
+from newsroom import Newsroom
+from support import Server
+
+
+@pytest.fixture(scope="module")
+def judged(tmp_path_factory):
+    with Server() as server:
+        room = Newsroom(tmp_path_factory.mktemp("judged"), server)
+        Archive(room, numbered_articles(40)).run("inventor", judge="judge")
+    return room.root
 
 
 @pytest.fixture
-def opened(room):
-    Archive(room, numbered_articles(40)).run("inventor", judge="judge")
-    return lambda limit: open_queue(
-        Settings(room.root), ReportOptions(Criteria()), [], None, None, limit, False
-    )
+def opened(judged, tmp_path):
+    settings = Settings(shutil.copytree(judged, tmp_path / "root"))
+    return lambda limit: open_queue(settings, ReportOptions(Criteria()), [], None, None, limit, False)
 
 
 def test_editors_get_different_answers_but_for_a_small_overlap(opened):
