@@ -86,7 +86,7 @@ def make_parser(name: str, prog: str | None = None) -> Parser:
 
 
 def _parse_and_run(name: str, words: list[str], prog: str | None) -> int:
-    if name in ("api", "check"):
+    if name in ("api", "check", "report", "score"):
         # Nearly all that these make lives to their end, so sweeping it, above all at exit, is lost time.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)

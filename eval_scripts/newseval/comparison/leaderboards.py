@@ -68,10 +68,7 @@ def paired_difference(
     cells = {cell: gaps for cell, gaps in cells.items() if gaps}
     if not cells:
         return None
-    terms = []
-    for unit in units(cells, weights, clusters):
-        whole = fsum(weight for weight, _ in unit)
-        terms.append((whole, unit[0][1] if len(unit) == 1 else fsum(w * gap for w, gap in unit) / whole))
+    terms = [unit[0] if len(unit) == 1 else _as_one(unit) for unit in units(cells, weights, clusters)]
     items = sum(map(len, cells.values()))
     value = round(fsum(weight * gap for weight, gap in terms), 12) + 0.0
     size = 1 / fsum(weight**2 for weight, _ in terms)
@@ -90,6 +87,11 @@ def paired_difference(
     p = 2 * t_tail(abs(centre) / error, freedom)
     p = anytime_p(p, size) if sequential else p
     return Difference(value, low, high, p, items, units=size, variance=variance)
+
+
+def _as_one(cluster: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    whole = fsum(weight for weight, _ in cluster)
+    return whole, fsum(weight * gap for weight, gap in cluster) / whole
 
 
 # Sequential tests use Robbins's normal-mixture confidence sequence. It needs no plan of looks, so a run can

@@ -149,8 +149,8 @@ class Judging(Step[tuple[Grader, Answer]]):
         return [replace(self._capped(request), scale=ratings) for request in requests]
 
     def _capped(self, request: Request) -> Request:
-        cap = self._options.judge_max_new_tokens or request.sampling.max_new_tokens
-        return replace(request, sampling=replace(request.sampling, max_new_tokens=cap))
+        cap = self._options.judge_max_new_tokens
+        return replace(request, sampling=replace(request.sampling, max_new_tokens=cap)) if cap else request
 
     def _without_imported(self, parts: dict[str, list[Answer]]) -> dict[str, list[Answer]]:
         """Imported verdicts stand where they cover a whole part. Filling gaps would mix two judges."""

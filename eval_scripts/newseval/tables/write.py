@@ -115,13 +115,16 @@ def write_xlsx(
 ) -> None:
     """A workbook whose sheets each begin with a header row. Every string is stored as text."""
     from openpyxl import Workbook
-    from openpyxl.styles import Alignment, Font
+    from openpyxl.styles import Alignment, Font, NamedStyle
     from openpyxl.utils import get_column_letter
 
     book = Workbook()
     if sheets:
         book.remove(book.worksheets[0])
-    bold, wrapped = Font(name="Calibri", size=11, bold=True), Alignment(wrap_text=True, vertical="top")
+    # A cell takes a style by its name several times as fast as it takes a font or an alignment.
+    for name in ("Header", "Body"):
+        font = Font(name="Calibri", size=11, bold=name == "Header")
+        book.add_named_style(NamedStyle(name, font, alignment=Alignment(wrap_text=True, vertical="top")))
     for title, rows in sheets.items():
         if len(rows) > _ROW_LIMIT:
             raise UserError(
@@ -131,15 +134,14 @@ def write_xlsx(
         sheet.freeze_panes = "A2"
         for r, row in enumerate(rows, 1):
             for c, value in enumerate(row, 1):
-                cell = sheet.cell(r, c, _xlsx_cell(value))
+                cell = sheet.cell(r, c)
+                cell.style, cell.value = "Header" if r == 1 else "Body", _xlsx_cell(value)
                 if isinstance(cell.value, str):
                     cell.data_type = "s"
                     if cell.value.startswith(("=", "+", "-", "@")):
                         # This keeps it text even after the user edits the cell.
                         cell.quotePrefix = True
-                cell.alignment = wrapped
                 if r == 1:
-                    cell.font = bold
                     width = (widths or {}).get(text(value)) or _column_width(rows, c - 1)
                     sheet.column_dimensions[get_column_letter(c)].width = width
     write_bytes(path, _xlsx_bytes(book))

@@ -8,7 +8,6 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from ..comparison.findings import JudgeTest
 from ..comparison.runs import is_reference
 from ..core.benchmark import Benchmark
 from ..core.records import Answer, describe_coverage
@@ -20,8 +19,6 @@ from ..messages import UserError, notice
 from ..models import candidates
 from ..models.base import ModelSpec
 from ..report.blocks import TERMINAL, Section, format_table, render_terminal
-from ..report.details import catches
-from ..report.wording import Wording
 from ..runs.folder import Run
 from ..runs.runner import Policy
 from .scoring import SHEET_SIZE, Sheets
@@ -113,6 +110,10 @@ def try_judge(
     show: bool = True,
 ) -> int:
     """`--test_judge`, on one of the runs, and give the exit code. A dry run plans for their given answers."""
+    from ..comparison.findings import JudgeTest
+    from ..report.details import catches
+    from ..report.wording import Wording
+
     usages = {}
     for run in sorted(runs, key=lambda run: run.name):
         step = Planting(benchmark, judge, run, policy)
