@@ -84,11 +84,12 @@ def test_best_bets_that_differ_by_a_tie_do_not_depend_on_the_judge(room):
     assert not found["depends_on_judge"] and "under each judge" in found["verdict"]
 
 
-def weighed(start, chances):
-    """A reply that ends in the first of these ratings."""
+def weighed(start, chances, end=""):
+    """A reply that gives the first of these ratings."""
     listed = [{"token": token, "logprob": math.log(chance)} for token, chance in chances.items()]
     content = [{"token": start, "logprob": 0, "top_logprobs": []}, listed[0] | {"top_logprobs": listed}]
-    message = {"content": start + listed[0]["token"]}
+    content += [{"token": end, "logprob": 0, "top_logprobs": []}] * bool(end)
+    message = {"content": start + listed[0]["token"] + end}
     return Reply(
         {"choices": [{"finish_reason": "stop", "message": message, "logprobs": {"content": content}}]}
     )
@@ -111,7 +112,7 @@ def test_only_ratings_are_weighted_and_a_judge_without_probabilities_is_found_at
     archive = Archive(room, numbered_articles(6))
     said = archive.run("faithful", judge="judge", flags=["--weighted"], code=2).stderr
     assert ("probabilities" in said, sum("logprobs" in call.body for call in room.calls)) == (True, 1)
-    rating = weighed("Point 4 is clear. Rating:", {" 4": 0.5, " 2": 0.5})
+    rating = weighed('{"unsupported": [], "missing": ["Point 4."], "quality":', {" 4": 0.5, " 2": 0.5}, "}")
     room.server.reply = lambda call: rating if "logprobs" in call.body else archive.reply(call)
     archive.run("faithful", judge="judge", flags=["--weighted"])
     assert (archive.mean("faithful", "quality"), archive.mean("faithful", "supported")) == (3, 1)

@@ -55,7 +55,8 @@ def verdict_prompts(
     """The prompts that a run's verdicts by this judge were asked with. None where it has none."""
     if saved := manifest.get("setups", {}).get(f"verdicts of {judge}"):
         return saved[0]["prompts"]
-    judged = judge in manifest["judges"]
+    # Later releases save no setup for a judge that failed on every answer, and note that none was answered.
+    judged = judge in manifest["judges"] and manifest["judges"][judge].get("usage", {}).get("answered", True)
     if journal and not judged and "setups" not in manifest and first_release(current) != current:
         # A command that was killed, or that left a batch open, wrote only to the journal.
         judged = journal().latest_source(f"judge:{judge}") is not None
