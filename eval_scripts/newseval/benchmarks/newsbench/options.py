@@ -59,6 +59,8 @@ def _spans(choices: str) -> dict[str, tuple[int, int]]:
             if letter not in labels:
                 found[letter] = match
         labels |= found
+        if len(labels) == len(LETTERS):
+            break
     if len(labels) < 2 or sorted(labels) != list(LETTERS[: len(labels)]) or re.search(_FIFTH, choices):
         return {}
     ordered = sorted(labels, key=lambda letter: labels[letter].start())
