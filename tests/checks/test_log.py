@@ -181,6 +181,31 @@ def test_a_stored_log_is_not_paid_for_again(room, watch):
     assert (counts(watch(rows + jsonl_bytes(stories(1, 3)[2:]))), len(room.calls)) == ({"03-01": (3, 1)}, 1)
 
 
+def test_a_stored_log_keeps_its_prompts_and_so_its_history(room, watch):
+    """Under today's prompts a new day would have no day to compare with, and pass."""
+    shutil.copytree(REPO / "tests/stored/format_1_checks", room.root, dirs_exist_ok=True)
+    rows = (room.root / "live.jsonl").read_bytes()
+    republished = stories(1, 1, false=1, id="again", date="2024-03-02")
+    rows += jsonl_bytes(stories(1, 10)[2:] + republished + stories(2, false=10))
+    assert counts(watch(rows, "--run_name", "live", "--gate", code=3)) == {
+        "03-01": (10, 1),
+        "03-02": (11, 11),
+    }
+    assert len(room.calls) == 18 and "keeps the prompts" in watch.done.stderr
+
+    watch(rows, "--run_name", "live", "--gate", "--fresh", code=3)
+    watch(rows + jsonl_bytes(stories(3, false=10)), "--run_name", "live", "--gate", code=3)
+    assert len(room.calls) == 10 and "keeps the prompts" not in watch.done.stderr
+
+
+def test_a_judge_that_failed_every_story_is_asked_as_before(room, watch):
+    room.judge = lambda prompt: error(400)
+    watch(stories(1, 2), code=1)
+    failed, room.judge = {call.prompt for call in room.calls}, review
+    watch(stories(1, 2) + stories(2, 2))
+    assert len(room.calls) == 4 and failed < {call.prompt for call in room.calls}
+
+
 def test_the_page_leads_from_a_count_to_its_story(room, watch, browser):
     false = {"output": f"{FALSE} 1 < 2 <script", "url": "javascript:alert(1)"}
     watch(stories(1, 1, **false) + stories(2, 1), "--gate", "--lang", "zh")

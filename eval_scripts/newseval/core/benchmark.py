@@ -16,6 +16,7 @@ from ..messages import notice_once
 from ..models.base import Model, ModelSpec, Request, Sampling
 from ..paths import command
 from ..runs.folder import Run
+from ..runs.migrations import verdict_prompts
 from ..tables import Given
 from .codec import Codec, Job, file_job_name, source_of
 from .graders import Grader
@@ -173,6 +174,12 @@ class Benchmark:
 
     def under(self, settings: Settings) -> Benchmark:
         return self if settings is self.settings else self.build(settings, self.options)
+
+    def as_judged(self, run: Run, judge: str) -> Benchmark:
+        """Under the prompts of the run's verdicts, which graders with other prompts would take for none."""
+        settings, keys = self.settings, self.judge_prompt_keys
+        prompts = verdict_prompts(run.manifest, judge, settings.shipped(keys))
+        return self.under(settings.with_shipped(keys, prompts, run.manifest_path)) if prompts else self
 
     def has_own(self, spec: ModelSpec) -> bool:
         """Whether this names one of its reference models, and nothing of the user's."""

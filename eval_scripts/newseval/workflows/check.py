@@ -13,12 +13,12 @@ from typing import Any, Literal
 from ..benchmarks.newsroom import articles
 from ..benchmarks.newsroom.benchmark import build
 from ..benchmarks.newsroom.briefs import CHECKS, Briefs
-from ..config import Settings, Shipped
+from ..config import Settings
 from ..core.aggregate import by_classifier, grade_answer
 from ..core.benchmark import Benchmark, Options
 from ..core.codec import Job
 from ..core.judge import Judging, verdicts_label
-from ..core.records import CAUSES, Answer, Flag, Item, Verdicts, digest, saved_result
+from ..core.records import CAUSES, Answer, Flag, Item, digest, saved_result
 from ..core.score import NO_JUDGE
 from ..language import detect_language, language_of, nearest_passage
 from ..messages import Unfinished, UserError
@@ -104,32 +104,18 @@ class Checker:
                 run.manifest["latest_judge"] = NO_JUDGE
             self.benchmark.codec.write_answers(run, Job([], f"{source}@"), answers)
 
-    def judging(self, run: Run, others: Sequence[Run] = ()) -> Judging:
+    def judging(self, run: Run, lenders: Sequence[Run] = (), like: Run | None = None) -> Checking:
         assert self.judge
-        return _Judging(self.benchmark, self.judge, run, self.policy, others)
+        return Checking(self.benchmark, self.judge, run, self.policy, lenders, like)
 
-    def ask(self, run: Run, others: Sequence[Run] = ()) -> bool:
-        """False, or Unfinished, where the judge failed."""
-        judging = self.judging(run, others)
-        try:
-            return judging.run()
-        except ModelRetired:
-            raise
-        except UserError as error:
-            raise Unfinished(str(error)) from None
-
-    def plan(self, run: Run, answers: list[Answer], others: Sequence[Run] = ()) -> Usage:
-        judging = self.judging(run, others)
-        judging.expected = answers
-        return judging.plan()
-
-    def verdicts(self, run: Run) -> Verdicts:
-        return self.benchmark.codec.read_verdicts(run, self.label) if self.judge else {}
-
-    def results(self, answers: list[Answer], verdicts: Verdicts) -> Iterator[DraftCheck]:
-        """The judge outranks the rules: beside its verdict, what they alone flag is minor."""
+    def results(self, answers: list[Answer], run: Run | None) -> Iterator[DraftCheck]:
+        """By the run's verdicts. The judge outranks the rules: beside it, what they alone flag is minor."""
+        benchmark, verdicts = self.benchmark, {}
+        if run and self.judge:
+            benchmark = benchmark.as_judged(run, self.label)
+            verdicts = benchmark.codec.read_verdicts(run, self.label)
         classifier = by_classifier(verdicts)
-        graders = {grader.name: grader for grader in self.benchmark.graders if grader.takes(classifier)}
+        graders = {grader.name: grader for grader in benchmark.graders if grader.takes(classifier)}
         used = [name for name in ("facts", "supported", "quality") if name in graders]
         for answer in answers:
             rules, *judged = (
@@ -164,23 +150,45 @@ def _error(flag: Flag, answer: Answer, found_by: Literal["judge", "rules"] = "ru
     return DraftError(flag.kind, flag.severity, quote, *place, flag.reason, evidence, guessed, found_by)
 
 
-class _Judging(Judging):
-    """It also takes what the journals of `others` hold."""
+class Checking(Judging):
+    """It also takes what the journals of `lenders` hold, and a new run takes the prompts of `like`."""
 
     def __init__(
-        self, benchmark: Benchmark, spec: ModelSpec, run: Run, policy: Policy, others: Sequence[Run]
+        self,
+        benchmark: Benchmark,
+        spec: ModelSpec,
+        run: Run,
+        policy: Policy,
+        lenders: Sequence[Run],
+        like: Run | None,
     ) -> None:
         super().__init__(benchmark, spec, run, policy)
-        self._others = () if policy.fresh else others
+        self._lenders, self._like = () if policy.fresh else lenders, like
 
-    def shared_prompts(self, current: Shipped) -> tuple[Shipped, bool]:
-        """A check is compared with no stored run, so it need not keep to their prompts."""
-        return current, False
+    @property
+    def _peers(self) -> list[Run]:
+        return [self._like] if self._like else []
+
+    def earlier_prompts_notice(self, model: Model) -> str:
+        return "The judge keeps the prompts of the earlier checks. --fresh checks anew, with today's."
 
     def prepare(self, journal: Journal, limit: int | None = None) -> Any:
-        for other in self._others:
-            journal.entries = other.journal().entries | journal.entries
+        for lender in self._lenders:
+            journal.entries = lender.journal().entries | journal.entries
         return super().prepare(journal, limit)
+
+    def run(self, limit: int | None = None) -> bool:
+        """False, or Unfinished, where the judge failed."""
+        try:
+            return super().run(limit)
+        except ModelRetired:
+            raise
+        except UserError as error:
+            raise Unfinished(str(error)) from None
+
+    def plan_for(self, answers: list[Answer]) -> Usage:
+        self.expected = answers
+        return self.plan()
 
 
 @contextmanager
@@ -215,7 +223,7 @@ def _prepared(checker: Checker, sources: Sequence[str | Path], draft: str | Path
 
 def plan_draft(checker: Checker, sources: Sequence[str | Path], draft: str | Path) -> str:
     run, answers = _prepared(checker, sources, draft)
-    return str(checker.plan(run, answers)) if checker.judge else "0 calls"
+    return str(checker.judging(run).plan_for(answers)) if checker.judge else "0 calls"
 
 
 def check_draft(checker: Checker, sources: Sequence[str | Path], draft: str | Path) -> DraftCheck:
@@ -228,10 +236,10 @@ def check_draft(checker: Checker, sources: Sequence[str | Path], draft: str | Pa
         with alone, taking_turns(run.folder):
             checker.save(run, "draft", answers)
             try:
-                finished = checker.ask(run)
+                finished = checker.judging(run).run()
             except Unfinished as error:
                 finished, note = False, str(error).rstrip(".")
-    result = next(checker.results(answers, checker.verdicts(run) if finished else {}))
+    result = next(checker.results(answers, run if finished else None))
     if not finished:
         return replace(result, note=note)
     is_plain = draft.suffix.lower() in ("", ".txt") if isinstance(draft, Path) else plain_text(draft) == draft

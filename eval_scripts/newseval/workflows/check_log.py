@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date, datetime, timedelta, timezone, tzinfo
 from email.utils import parsedate_to_datetime
+from functools import cached_property
 from math import exp, lgamma
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -32,7 +33,7 @@ from ..reasoning import split_reasoning
 from ..report.checks import write_report
 from ..runs.folder import Run, checked_name
 from ..tables import DateOrder, Row
-from .check import ANY_TASK, FOLDER, Checker, taking_turns
+from .check import ANY_TASK, FOLDER, Checker, Checking, taking_turns
 
 _FORMAT_VERSION = 1
 _COLUMNS = exports.COLUMNS | articles.GROUPS | {"id": (), "output": (), "model": (), "task": ("任务",)}
@@ -231,7 +232,7 @@ class Log:
         changed = self._read()
         for day in self._unfinished():
             answers = changed.get(day.date) or self._stored(day.date)
-            calls = self._checker.plan(self._run(day.date), answers, self._lenders(day))
+            calls = self._judging(day).plan_for(answers)
             yield f"{day.date}: checking {count(len(answers), 'row')} needs {calls}."
 
     def check(self, criteria: Criteria | None, lang: str) -> dict[str, Any]:
@@ -256,8 +257,14 @@ class Log:
     def _stored(self, day: str) -> list[Answer]:
         return self._codec.read_answers(self._run(day))
 
-    def _lenders(self, day: Day) -> list[Run]:
-        return [*map(self._run, day.borrows)]
+    def _judging(self, day: Day) -> Checking:
+        return self._checker.judging(self._run(day.date), [*map(self._run, day.borrows)], self._newest_judged)
+
+    @cached_property
+    def _newest_judged(self) -> Run | None:
+        """New days take its prompts, since the gate compares only days that were judged alike."""
+        runs = map(self._run, sorted(self._days, reverse=True))
+        return next((run for run in runs if run.manifest.get("setups")), None)
 
     def _unfinished(self) -> list[Day]:
         """The newest first, so that a budget goes to what is gated."""
@@ -348,11 +355,11 @@ class Log:
         checker, days = self._checker, self._unfinished()
         asking = bool(checker.judge)
         for day in days if asking and checker.policy.batch else ():
-            checker.judging(self._run(day.date), self._lenders(day)).submit()
+            self._judging(day).submit()
         for day in days:
             run, finished = self._run(day.date), not checker.judge
             try:
-                finished = checker.ask(run, self._lenders(day)) if asking else finished
+                finished = self._judging(day).run() if asking else finished
             except UserError as error:
                 self.problem, asking = error, False
             stories = self._count(day, run)
@@ -364,9 +371,7 @@ class Log:
         answers, stories = self._stored(day.date), []
         members: dict[str, list[tuple[str, bool]]] = defaultdict(list)
         kinds: Counter[str] = Counter()
-        for answer, result in zip(
-            answers, self._checker.results(answers, self._checker.verdicts(run)), strict=True
-        ):
+        for answer, result in zip(answers, self._checker.results(answers, run), strict=True):
             item = answer.item
             groups = [f"{name} {folded(item[name])}" for name in ("model", "desk", "task") if item.get(name)]
             groups = [group for group in groups if group != f"task {ANY_TASK}"]

@@ -215,8 +215,9 @@ class _Reviewed(_Judged):
             "brief": brief,
             "rubric": self._asked[language],
         }
-        prompt = self._prompts[language].fill(values)
-        request = Request(prompt, JUDGE_SAMPLING, expected_tokens=60, shared=article_end(prompt, item))
+        template = self._prompts[language]
+        prompt, shared = template.fill(values), len(template.opening(values, before=("brief", "answer")))
+        request = Request(prompt, JUDGE_SAMPLING, expected_tokens=60, shared=shared)
         return [replace(request, sampling=_REVIEW_SAMPLING, schema=SCHEMA) if self.one_call else request]
 
     def readable(self, reply: str) -> bool:
