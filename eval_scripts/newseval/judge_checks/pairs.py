@@ -88,6 +88,7 @@ class PairingStep(Step[Pair]):
             )
         ours, theirs = (benchmark.with_saved_options(side).codec.read_answers(side) for side in (run, other))
         self._answers = {"run": answers_digest(ours), "other": answers_digest(theirs)}
+        ours, theirs = _written(benchmark, ours), _written(benchmark, theirs)
         self._pairs = _pairs(benchmark, ours, theirs)
         if not self._pairs:
             raise UserError(
@@ -95,7 +96,7 @@ class PairingStep(Step[Pair]):
                 "Answer the same items with both; those with a key are not compared."
             )
         for name, answers in ((run.name, ours), (other.name, theirs)):
-            if alone := len(_written(benchmark, answers)) - len(self._pairs):
+            if alone := len(answers) - len(self._pairs):
                 notice(f"{count(alone, 'written answer')} of {name} left out, as the other run has none.")
         self._within_limit = set(benchmark.within_limit([pair.ours.item for pair in self._pairs]))
         self._suffix = f"{benchmark.name}_vs_{other.name}.json"
@@ -163,21 +164,21 @@ class PairingStep(Step[Pair]):
         self.saved = content, self.target.write(self._suffix, document_bytes(content))
 
 
-def _written(benchmark: Benchmark, answers: list[Answer]) -> list[tuple[Answer, str]]:
+def _written(benchmark: Benchmark, answers: list[Answer]) -> list[Answer]:
     asked = (answer for answer in answers if answer.result and benchmark.sample(answer.item).selected)
-    return [(answer, request) for answer in asked if (request := benchmark.question(answer)) is not None]
+    return [answer for answer in asked if benchmark.question(answer) is not None]
 
 
 def _pairs(benchmark: Benchmark, ours: list[Answer], theirs: list[Answer]) -> list[Pair]:
     metrics = benchmark.aggregate(ours, {}).metrics if ours else []
     records = {record.answer.id: record for metric in metrics for record in metric.records}
     others = defaultdict(list)
-    for answer, _ in _written(benchmark, theirs):
+    for answer in theirs:
         others[answer.id].append(answer)
     return [
-        Pair(answer, others[answer.id].pop(0), request, records[answer.id].cluster, records[answer.id].groups)
-        for answer, request in _written(benchmark, ours)
-        if others[answer.id]
+        Pair(one, others[one.id].pop(0), request, records[one.id].cluster, records[one.id].groups)
+        for one in ours
+        if others[one.id] and (request := benchmark.question(one)) is not None
     ]
 
 
