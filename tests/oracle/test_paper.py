@@ -36,6 +36,11 @@ def test_slopes_refusals_and_the_decline_of_runs(desk):
     assert "2024-01 to 2024-11: -25.00%" in desk.out
 
 
+def test_trends_refuses_dates_in_the_wrong_order(desk):
+    desk("oracle trends --start_date 2025-01-01 --end_date 2024-01-01", code=2)
+    assert "Swap them" in desk.err
+
+
 def test_a_sweep_asks_under_each_cutoff_and_draws_one_chart(desk, visit):
     starter = REPO / "dataset/starter/daily_oracle"
     days = sorted({row["date"] for row in desk.read(starter / "news.csv")})

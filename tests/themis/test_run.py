@@ -54,6 +54,11 @@ def test_written_answers_are_rated_and_no_rating_displaces_another(answer, themi
     assert run("calculateScore.py", "--root", tmp_path).stdout.count("NewsBench:") == 1
 
 
+def test_forecasts_are_not_rated(answer, themis):
+    answer(lambda call: "Yes", "--benchmark", "daily-oracle", "--limit", 1)
+    assert "Daily Oracle has no written answers" in themis("--run", "m", "--aspect", TONE, code=2).stderr
+
+
 def test_a_changed_answer_is_rated_again(answer, themis, tmp_path):
     signatures = set()
     for rating in (2, 5):

@@ -16,7 +16,7 @@ from ..benchmarks.daily_oracle.benchmark import build, load_jobs
 from ..benchmarks.daily_oracle.drafts import Draft, clean, read_drafts, write_drafts
 from ..benchmarks.daily_oracle.files import export_predictions, read_job_file
 from ..benchmarks.daily_oracle.generation import CONFIG, STAGES, Generation
-from ..benchmarks.daily_oracle.questions import CLOSED, GOLD, OPEN
+from ..benchmarks.daily_oracle.questions import CLOSED, GOLD, OPEN, check_range
 from ..benchmarks.daily_oracle.retrieval import retrieve
 from ..benchmarks.daily_oracle.scoring import decline, format_change, format_slope, overall_decline, slopes
 from ..benchmarks.daily_oracle.topics import days_from
@@ -170,6 +170,7 @@ Histories = dict[str, dict[str, dict[str, float]]]
 
 def trends(settings: Settings, table: Path | None, start: date, end: date, cutoff: str | None) -> None:
     """Of the models in a table, or else of the runs. `cutoff` replaces each run's knowledge cutoff."""
+    check_range(start, end)
     first, last = str(start)[:7], str(end)[:7]
     content: dict[str, Any] = {}
     histories, cutoffs = (_read_histories(table), {}) if table else _run_histories(settings)

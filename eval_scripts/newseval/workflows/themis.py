@@ -55,7 +55,9 @@ def find_written(settings: Settings, target: str, limit: int | None) -> list[lis
         for run in runs:
             found[run.folder, run.name.lower()].append(_written(benchmark, run))
     if not found:
-        raise UserError("\n".join(errors))
+        raise UserError(
+            "\n".join(errors) or "Daily Oracle has no written answers to rate. Name another --run."
+        )
     for parts in found.values():
         run = Run(parts[0].run.folder, parts[0].run.name, "themis")
         if not any(part.answers.samples for part in parts):
