@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from archive import breaches
+from newseval.benchmarks.newsroom.rules import work
 from newseval.benchmarks.newsroom.rules.facts import invented
-from newseval.benchmarks.newsroom.rules.text import work
 from perf import planted
 
 CASES = [*map(json.loads, Path(__file__).with_name("rule_cases.jsonl").read_bytes().splitlines())]

@@ -22,7 +22,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from newseval.benchmarks.newsroom.rules.text import work
+from newseval.benchmarks.newsroom.rules import work
 from newseval.config import Settings
 from newseval.models.base import ModelSpec
 from newseval.models.classifier import Passages, check_request

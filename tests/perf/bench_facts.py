@@ -19,8 +19,8 @@ from planted import plantings
 from scipy.stats import spearmanr
 
 from archive import breaches
+from newseval.benchmarks.newsroom.rules import work
 from newseval.benchmarks.newsroom.rules.facts import invented
-from newseval.benchmarks.newsroom.rules.text import work
 from newseval.stats import BINARY, estimate
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"

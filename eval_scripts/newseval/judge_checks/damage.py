@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import cycle, takewhile
 from random import Random
 
-from ..benchmarks.newsroom.rules.text import is_proper, is_word
+from ..benchmarks.newsroom.rules import is_proper, is_word
 from ..core.records import digest
 from ..language import HAN, UNSPACED, Span, language_of, sentence_spans
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..benchmarks.newsroom.briefs import output_language
-from ..benchmarks.newsroom.rules.text import work_span
+from ..benchmarks.newsroom.rules import work_span
 from ..benchmarks.themis.rating import ThemisSample
 from ..core.graders import Grade, Grader
 from ..core.judge import Judging

@@ -14,8 +14,8 @@ from ...core.records import Flag, Item, digest
 from ...core.templates import Template, prompts_name
 from ...language import ARTICLES_KEPT, UNSPACED, Language, detect_language, is_written_in, language_of, tokens
 from ...messages import UserError
+from .rules import flag, length, units, without_tags
 from .rules.style import Rule
-from .rules.text import flag, length, units, without_tags
 
 Check = Literal["number", "date", "quotation", "name", "language", "length", "topic", "copied"]
 CHECKS: tuple[Check, ...] = get_args(Check)

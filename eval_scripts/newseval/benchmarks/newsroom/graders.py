@@ -18,10 +18,9 @@ from ...models.classifier import check_request, read_check
 from ...stats import BINARY, Scale
 from .briefs import FACT_CHECKS, Briefs, brief_flags, checks_of, output_language, prompt_language
 from .review import SCHEMA, Error, Review, fenced, locate, plea, read_review
-from .rules import VERSION
+from .rules import VERSION, flag, work, work_span
 from .rules.facts import invented
 from .rules.style import Rule
-from .rules.text import flag, work, work_span
 
 _LANGUAGES = ("en", "zh")
 _FIELDS = ("article", "answer", "brief", "rubric")

@@ -14,7 +14,7 @@ from ...core.records import digest
 from ...language import HAN, Span
 from ...models.base import object_schema
 from ...reasoning import split_reasoning
-from .rules.text import narrow
+from .rules import narrow
 
 KINDS = ("fact", "number", "quote", "attribution", "certainty", "opinion")
 

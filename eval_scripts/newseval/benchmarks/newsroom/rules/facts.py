@@ -10,8 +10,8 @@ from itertools import chain, combinations, groupby, pairwise, product
 
 from ....core.records import Flag
 from ....language import ARTICLES_KEPT, HAN, Span, language_of
+from . import blank, flag, fold, is_proper, is_word, lower, narrow, stem, units, without_tags, work_span
 from .numbers import Quantity, chinese_value, quantities_in
-from .text import blank, flag, fold, is_proper, is_word, lower, narrow, stem, units, without_tags, work_span
 
 Date = tuple[str, int, int]  # the unit, the value, and the month of a day where it is stated
 

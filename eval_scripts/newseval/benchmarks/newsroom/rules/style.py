@@ -11,7 +11,7 @@ from typing import Any
 from .... import tables
 from ....language import Language, Span, sentence_spans
 from ....messages import Faults, UserError, notice, notice_once
-from .text import is_proper, length, narrow
+from . import is_proper, length, narrow
 
 _COLUMNS = {
     "avoid": ("banned", "banned_words", "ban", "instead_of", "禁用", "禁用词"),
