@@ -188,6 +188,16 @@ def test_files_of_one_name_displace_nothing_and_a_shared_question_counts_once(de
     assert len(desk.read(kept)) == 2
 
 
+def test_predictions_go_beside_their_own_questions_and_no_file_is_read_twice(desk):
+    desk.write("q/tf_questions_b.csv", [tf(1, "2023-01-01")])
+    desk.write("q/tf_questions_a.csv", [tf(2)])
+    desk.eval("--input_path q --output_path out --start_date 2024-01-01")
+    [written] = desk.root.glob("out/closed-book/m/*")
+    assert (written.name, desk.read(written)[0]["question"]) == ("tf_questions_a.csv", tf(2)["question"])
+    desk.eval("--eval_setting open-book --output_path out --limit 1 --run_name starter")
+    assert desk.err.count("news.csv: 24 articles") == 2  # once for each of the two question files
+
+
 def test_dates_and_limits_narrow_the_asking_and_shrink_no_file(desk):
     desk.write("q.csv", [tf(month, f"2024-0{month}-10") for month in range(1, 7)])
     flags = "--input_path q.csv --output_path out"

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from .. import tables
-from ..benchmarks.daily_oracle.benchmark import build, load_jobs
+from ..benchmarks.daily_oracle.benchmark import build, files_of_jobs
 from ..benchmarks.daily_oracle.drafts import Draft, clean, read_drafts, write_drafts
 from ..benchmarks.daily_oracle.files import export_predictions, read_job_file
 from ..benchmarks.daily_oracle.generation import CONFIG, STAGES, Generation
@@ -113,7 +113,7 @@ def forecast(benchmark: Benchmark, forecaster: Forecaster, predictions: Path | N
         return 0
     show_scores(*score(benchmark, forecaster.run))
     if predictions:
-        for source, path in zip(load_jobs(benchmark), step.paths, strict=False):
+        for source, path in zip(files_of_jobs(benchmark), step.paths, strict=False):
             if answers := read_job_file(path):
                 print(f"Predictions: {export_predictions(forecaster.run, source, answers, predictions)}")
     return 0 if finished else 1
@@ -145,7 +145,7 @@ def _curves(
     benchmark: Benchmark, news: Path, cutoffs: Sequence[date], folder: Path
 ) -> Iterator[tuple[str, Benchmark]]:
     settings, options = benchmark.settings, benchmark.options
-    sources = list(load_jobs(benchmark))
+    sources = files_of_jobs(benchmark)
     yield CLOSED, benchmark
     try:
         gold = build(settings, replace(options, eval_setting=GOLD), sources)

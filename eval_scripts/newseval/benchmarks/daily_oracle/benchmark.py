@@ -24,7 +24,7 @@ from typing import Any
 from ... import paths
 from ...config import Settings
 from ...core.benchmark import Benchmark, Options, Sample, data_file, data_name, file_job
-from ...core.codec import Job
+from ...core.codec import Job, file_job_name
 from ...core.records import Answer, Item, Scores
 from ...core.templates import Template, prompts_name
 from ...language import language_of
@@ -99,7 +99,7 @@ def build(settings: Settings, options: Options, files: Sequence[Path] = ()) -> B
         codec=OracleCodec(settings, options),
         sample=sample,
         aggregate=lambda answers, verdicts: _aggregate(answers, options),
-        load=lambda: list(load_jobs(benchmark, files).values()),
+        load=lambda: _load_jobs(benchmark, files),
         requests=prompts.requests,
         prompts_name=lambda model: prompts.name(benchmark.jobs),
         prompt_keys=[_OWN_KEY, *_OFFICIAL_KEYS.values()],
@@ -111,15 +111,21 @@ def build(settings: Settings, options: Options, files: Sequence[Path] = ()) -> B
     return benchmark
 
 
-def load_jobs(benchmark: Benchmark, files: Sequence[Path] = ()) -> dict[Path, Job]:
+def files_of_jobs(benchmark: Benchmark) -> list[Path]:
+    """The question file of each job, where the options name the files."""
+    names = {file_job_name(path, benchmark.settings.root): path for path in _question_files(benchmark)}
+    return [path for job in benchmark.jobs for name, path in names.items() if job.name.endswith(name)]
+
+
+def _load_jobs(benchmark: Benchmark, files: Sequence[Path]) -> list[Job]:
     """A job for each file that has a question within the dates."""
     loaded = {path: _load(benchmark, path) for path in files or _question_files(benchmark)}
-    jobs, without_articles = {}, 0
+    jobs, without_articles = [], 0
     for path, items in loaded.items():
         if wanted := [item for item in items if in_dates(benchmark.options, item["date"])]:
             ids = [item["id"] for item in items]
             data = data_name("starter" if in_starter_folder(path) else path.name, ids)
-            jobs[path] = Job(items, data, job_name(items[0]["setting"], path, benchmark.settings.root), ids)
+            jobs.append(Job(items, data, job_name(items[0]["setting"], path, benchmark.settings.root), ids))
             without_articles += sum(item.get("articles") == [] for item in wanted)
     if not jobs:
         days = [item["date"] for items in loaded.values() for item in items]

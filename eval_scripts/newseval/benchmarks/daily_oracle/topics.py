@@ -13,7 +13,7 @@ from pydantic import BaseModel, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from ... import tables
 from ...config import Settings
-from ...language import language_of
+from ...language import language_of, tokens
 from ...messages import UserError, count, notice
 from ...news.articles import COLUMNS, Article, articles_on, digest, load_articles
 from ...paths import command
@@ -192,8 +192,6 @@ def _choose(
 
 def _hot_topics(articles: list[Article], rules: TopicSettings) -> list[Choice]:
     """The central article of each tight cluster, largest first: TF-IDF, PCA, then DBSCAN by cosine."""
-    from ...language import tokens
-
     # Texts with no term at all would look alike, and form a cluster.
     worded = [(article, terms) for article in articles if (terms := Counter(tokens(article.text)))]
     if len(worded) < rules.min_samples:
