@@ -381,10 +381,11 @@ def compare(
     changes = {}
     for new, old in pairs:
         runs = with_saved_ratings([new.summary(baseline=False), old.summary(baseline=True)], [])
-        damaged: list[Skipped] = []
-        runs = with_labels(runs, damaged)
-        if damaged:
+        skipped: list[Skipped] = []
+        runs = with_labels(runs, skipped)
+        if damaged := [one for one in skipped if one.damaged]:
             raise UserError(damaged[0].error)
+        Wording("en").warn_of(skipped)
         for leaderboard in make_leaderboards(runs, has_baseline=True):
             key = f"{new.benchmark}/{leaderboard.metric.key}" if len(pairs) > 1 else leaderboard.metric.key
             for change in leaderboard.changes:
@@ -459,8 +460,7 @@ def recommend(
     settings, folders = given[0].evaluation.benchmark.settings, [str(run.folder) for run in runs]
     benchmarks = [one for one in stored_benchmarks(settings, Options(), folders, names) if one.name in names]
     findings = compare_runs(benchmarks, runs, criteria=criteria, named=runs)
-    for skipped in findings.skipped:
-        messages.notice(f"Warning: {Wording('en').skipped(skipped)} {skipped.error}")
+    Wording("en").warn_of(findings.skipped)
     saved = {run.identity: _answers(run.evaluation) for run in findings.runs}
     for result, run in zip(given, runs, strict=True):
         if not _answers(result.evaluation) <= saved.get(run_identity(run), _answers(result.evaluation)):
@@ -489,6 +489,5 @@ def _read(root: Folder, target: str | None) -> RunResults:
     for benchmark in benchmarks:
         summaries, left_out = read_runs(benchmark, runs, [], None)
         results += [RunResult(summary.evaluation, name=summary.name) for summary in summaries]
-        for skipped in left_out:
-            messages.notice(f"Warning: {skipped.name} is left out. {skipped.error}")
+        Wording("en").warn_of(left_out)
     return results

@@ -240,7 +240,7 @@ def test_an_answer_that_lacks_a_facet_is_named(room):
     assert f"leaves out 1 answer, such as {key}" in room.script("review.py", "--import", sheet).stderr
 
 
-def test_labels_follow_the_same_answers_into_a_new_run_and_no_further(pair):
+def test_labels_follow_the_same_answers_into_a_new_run_and_no_further(pair, capsys):
     pair.send(against_twin(pair.export("--limit", 30)))
     gate = [*SUMMARIES, "--baseline", "faithful", "--gate", "--by", "supported", "--max_drop", "0.1"]
     pair.run("twin", judge="judge", flags=[*gate, "--run_name", "again"], code=3)
@@ -250,6 +250,8 @@ def test_labels_follow_the_same_answers_into_a_new_run_and_no_further(pair):
     pair.room.server.reply = lambda call: pair.reply(call).replace(" too", " as well")
     said = pair.run("twin", judge="judge", flags=[*gate, "--fresh"]).stderr
     assert "no longer has, and are left out. They are of 15 answers." in said
+    assert newseval.compare("twin", "faithful", pair.room.root)["supported"].verdict == "cannot_tell"
+    assert "They are of 15 answers." in capsys.readouterr().err
 
 
 def test_a_run_that_is_named_after_the_sheet_is_told_where_to_go(desk):

@@ -37,6 +37,12 @@ class Label:
     rate: float = 1
     """The chance that the answer had of being drawn, over that of one which the judge passed."""
     time: str = ""
+    """Empty in labels from a sheet."""
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        """A later label with the same key takes its place."""
+        return self.id, self.facet, self.editor
 
 
 def sheet_id(record: Record) -> str:
@@ -98,7 +104,7 @@ def labels_for(ids: set[str], own: Sequence[Label], others: Iterable[Sequence[La
         same = [one for one in theirs if one.id in ids]
         if 2 * len(same) > sum(one.id.partition("x")[0] in items for one in theirs):
             found += same
-    return [*{(one.id, one.facet, one.editor): one for one in (*found, *own) if one.id in ids}.values()]
+    return [*{one.key: one for one in (*found, *own) if one.id in ids}.values()]
 
 
 def _read(path: Path) -> list[Label]:
@@ -115,7 +121,7 @@ def _read(path: Path) -> list[Label]:
 def add_labels(run: Run, labels: Sequence[Label], *, from_sheet: bool = False) -> None:
     """Each takes the place of its editor's earlier one. A sheet's also takes that of one without a name."""
     replaced = {(one.id, one.facet, name) for one in labels for name in (one.editor, *[""] * from_sheet)}
-    _change(run, lambda label: (label.id, label.facet, label.editor) in replaced, labels)
+    _change(run, lambda label: label.key in replaced, labels)
 
 
 def withdraw_labels(run: Run, answer: str, editor: str) -> None:

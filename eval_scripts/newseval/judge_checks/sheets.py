@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -170,22 +170,20 @@ def write_sheet(path: Path, rows: list[dict[str, Any]]) -> int:
     return len(rows)
 
 
-def import_sheets(evaluation: Evaluation, sheets: Sequence[Path]) -> None:
-    save_labels([evaluation], read_sheets([evaluation], sheets))
-
-
-def _items(evaluation: Evaluation) -> dict[str, Item]:
-    records = (record for metric in evaluation.scores.metrics for record in metric.records)
-    return {sheet_id(record): record.answer.item for record in records}
-
-
-def save_labels(evaluations: Sequence[Evaluation], labels: Sequence[Label]) -> None:
-    """Each run keeps those of its answers."""
+def import_sheets(
+    evaluations: Sequence[Evaluation],
+    sheets: Sequence[Path],
+    editor: str | None = None,
+    rates: Mapping[tuple[str, str], float] = {},
+) -> list[Label]:
+    """Each run keeps the labels of its answers. `rates` has their `Label.rate`, by answer and facet."""
     stored = [one for evaluation in evaluations for one in read_labels(evaluation.run)]
-    before = {(one.id, one.facet, one.editor): one.score for one in stored}
-    if changed := [
-        one for one in labels if before.get((one.id, one.facet, one.editor), one.score) != one.score
-    ]:
+    labels = [
+        replace(one, rate=rates.get((one.id, one.facet), 1)) if one.rate == 1 else one
+        for one in _read_sheets(evaluations, sheets, editor, stored)
+    ]
+    before = {one.key: one.score for one in stored}
+    if changed := [one for one in labels if before.get(one.key, one.score) != one.score]:
         notice(
             f"This changes {count(len(changed), 'earlier label')} by {changed[0].editor}. If two editors' "
             "sheets have one name, rename them and import both."
@@ -194,16 +192,25 @@ def save_labels(evaluations: Sequence[Evaluation], labels: Sequence[Label]) -> N
         own = _items(evaluation)
         if kept := [one for one in labels if one.id in own]:
             add_labels(evaluation.run, kept, from_sheet=True)
+    return labels
 
 
-def read_sheets(
-    evaluations: Sequence[Evaluation], sheets: Sequence[Path], editor: str | None = None, short: bool = False
+def _items(evaluation: Evaluation) -> dict[str, Item]:
+    records = (record for metric in evaluation.scores.metrics for record in metric.records)
+    return {sheet_id(record): record.answer.item for record in records}
+
+
+def _read_sheets(
+    evaluations: Sequence[Evaluation],
+    sheets: Sequence[Path],
+    editor: str | None = None,
+    stored: Sequence[Label] = (),
+    short: bool = False,
 ) -> list[Label]:
     """With `short`, the scale from 1 to 5 takes the place of the facets' own."""
     items = {key: item for evaluation in evaluations for key, item in _items(evaluation).items()}
     known = {key.partition("x")[0] for key in items}
     runs = evaluations[0].run.name if len(evaluations) == 1 else "these runs"
-    stored = [one for evaluation in evaluations for one in read_labels(evaluation.run)]
     labels, repeats = list[Label](), Counter[tuple[str, str, str]]()
     for sheet in sheets:
         own, unsigned = [], not editor
@@ -239,7 +246,7 @@ def read_sheets(
         raise UserError(
             f"{sheets[0]} has no label for an answer of {runs}. Fill its verdict or score column."
         )
-    return [*{(one.id, one.facet, one.editor): one for one in labels}.values()]
+    return [*{one.key: one for one in labels}.values()]
 
 
 def _unless_a_copy(sheet: Path, labels: list[Label], earlier: Sequence[Label]) -> list[Label]:
@@ -251,8 +258,8 @@ def _unless_a_copy(sheet: Path, labels: list[Label], earlier: Sequence[Label]) -
     def said(some: Iterable[Label]) -> set[tuple[str, str, float, str, str]]:
         return {(one.id, one.facet, one.score, one.verdict, one.note) for one in some}
 
-    ours, known = said(labels), {(one.id, one.facet, one.editor) for one in earlier}
-    new = [one for one in labels if (one.id, one.facet, one.editor) not in known]
+    ours, known = said(labels), {one.key for one in earlier}
+    new = [one for one in labels if one.key not in known]
     for name in dict.fromkeys(one.editor for one in earlier if one.editor and not one.time):
         theirs = said(one for one in earlier if one.editor == name)
         if (ours <= theirs or theirs <= ours) and (repeated := {one for one in new if said([one]) <= theirs}):
@@ -294,13 +301,11 @@ def study(
     """Each judge's three measures, by its name, and their file. Labels from 1 to 10 stay with their runs."""
     latest = [evaluate(benchmark, run, judge) for run in runs]
     short = _is_short_scale(sheets, top)
-    labels = read_sheets(latest, sheets, short=short)
+    labels = _read_sheets(latest, sheets, short=True) if short else import_sheets(latest, sheets)
     if not short and max(one.score for one in labels) <= _SHORT_SCALE.high:
         notice(
             "No label is above 5, though the scale is 1 to 10. If they run from 1 to 5, add --label_scale 5."
         )
-    if not short:
-        save_labels(latest, labels)
     judges = {}
     for name in sorted({name for run in runs for name in benchmark.codec.judges(run)}):
         if judge is None or name.lower() == judge.lower():

@@ -11,6 +11,7 @@ from ..comparison.leaderboards import LEVEL, Change, Comparison, Difference, Lea
 from ..comparison.runs import Cost, RunScore, Skipped
 from ..core.records import CAUSES, Caveat, Flag, Metric, coverage
 from ..core.score import IMPORTED
+from ..messages import notice_once
 from ..stats import Estimate, Scale
 from .blocks import ASSETS
 
@@ -229,6 +230,10 @@ class Wording:
 
     def skipped(self, skipped: Skipped) -> str:
         return self(f"skipped.{skipped.part}", name=skipped.name, benchmark=skipped.benchmark)
+
+    def warn_of(self, left_out: Iterable[Skipped]) -> None:
+        for skipped in left_out:
+            notice_once(f"Warning: {self.skipped(skipped)} {skipped.error}")
 
     def skipped_with_file(self, skipped: Skipped) -> str:
         """For the report's files. The error itself is English, and holds local paths."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..comparison.findings import Findings
-from ..messages import UserError, notice_once
+from ..messages import UserError
 from ..tables import read_json, write_bytes, write_json, write_xlsx
 from . import data, decision, details, evidence, scores
 from .blocks import (
@@ -68,8 +68,7 @@ def publish_report(
 ) -> None:
     """Write the report's files, and print the decision. `formats` may add `markdown`, `latex` and `junit`."""
     say = Wording(lang)
-    for skipped in findings.skipped:
-        notice_once(f"Warning: {say.skipped(skipped)} {skipped.error}")
+    say.warn_of(findings.skipped)
     sections = build_sections(findings, say)
     # The files come first, since printing ends the command when it is piped into `head`.
     paths = write_report(findings, sections, folder, say, formats)

@@ -15,8 +15,8 @@ from ..config import Settings
 from ..core.benchmark import Options
 from ..core.judge import judge_label
 from ..core.labels import VERDICT_FACET, mean_scores, read_labels
-from ..judge_checks.sheets import FLAGGED_MARK, check_sheets, facet_row, read_sheets, save_labels, write_sheet
-from ..messages import UserError, count, notice, notice_once
+from ..judge_checks.sheets import FLAGGED_MARK, check_sheets, facet_row, import_sheets, write_sheet
+from ..messages import UserError, count, notice
 from ..paths import command
 from ..report.wording import Wording
 from ..review.queue import LIMIT, Card, Queue
@@ -48,8 +48,7 @@ def open_queue(
     label = judge and judge_label(judge, settings)
     compare = partial(compare_runs, [benchmark], runs, baseline, label, criteria=options.criteria, named=runs)
     queue = Queue(compare, limit or LIMIT, flagged)
-    for skipped in queue.decide().skipped:
-        notice_once(f"Warning: {Wording(options.lang).skipped(skipped)} {skipped.error}")
+    Wording(options.lang).warn_of(queue.decide().skipped)
     if not queue.cards:
         which = "flagged answer" if flagged else "written answer on a metric that a person can grade"
         raise UserError(f"These {benchmark.title} runs have no {which}, so there is nothing to label.")
@@ -86,11 +85,7 @@ def _rows(queue: Queue, card: Card, say: Wording) -> list[dict[str, Any]]:
 def import_labels(queue: Queue, sheets: Sequence[Path], editor: str | None) -> None:
     evaluations = [run.evaluation for run in queue.decide().runs]
     rates = {(card.id, name): rate for card in queue.cards.values() for name, rate in card.rates.items()}
-    labels = [
-        replace(label, rate=rates.get((label.id, label.facet), 1)) if label.rate == 1 else label
-        for label in read_sheets(evaluations, sheets, editor)
-    ]
-    save_labels(evaluations, labels)
+    labels = import_sheets(evaluations, sheets, editor, rates)
     stored = mean_scores(label for one in evaluations for label in read_labels(one.run))
     if partly := sorted({key for key, _ in rates.keys() - stored.keys()} & {label.id for label in labels}):
         some = count(len(partly), "answer")

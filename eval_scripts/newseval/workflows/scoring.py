@@ -76,7 +76,7 @@ def score_runs(
     for run in runs:
         try:
             if sheets.filled:
-                import_sheets(evaluate(benchmark, run, judge), sheets.filled)
+                import_sheets([evaluate(benchmark, run, judge)], sheets.filled)
             evaluation, path = score(benchmark, run, judge)
             show_scores(evaluation, path)
             if sheets.empty:
