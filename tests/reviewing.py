@@ -40,12 +40,15 @@ def serving(root, *flags):
 class Editor:
     """One person's browser. `trouble` gathers script errors, breaches of the policy and outside requests."""
 
-    def __init__(self, browser, url, name, **device):
+    def __init__(self, browser, url, name, pauses=True, **device):
+        """Without `pauses`, the page does not wait after each answer for a double tap to pass."""
         self.page, self.trouble = browser.new_context(**device).new_page(), []
         self.page.set_default_timeout(30_000)
         self.page.on("pageerror", self.trouble.append)
         self.page.context.on("console", lambda line: "Policy" in line.text and self.trouble.append(line.text))
         self.page.context.on("request", lambda one: "//127.0.0.1:" in one.url or self.trouble.append(one.url))
+        if not pauses:
+            self.page.add_init_script("{ const after = setTimeout; setTimeout = (run) => after(run); }")
         self.page.goto(url)
         self.page.fill("#name", name)
         self.page.keyboard.press("Enter")

@@ -113,7 +113,7 @@ def desk(odd, tmp_path):
 
 
 def test_marks_notes_undo_and_a_failed_save(tmp_path, desk, browser):
-    with Editor(browser, desk, MARKUP) as editor:
+    with Editor(browser, desk, MARKUP, pauses=False) as editor:
         page, first = editor.page, editor.text("answer")
         assert first.startswith(ODD)
         assert page.locator("img").count() == 0
