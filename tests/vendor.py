@@ -3,6 +3,7 @@
 import json
 import re
 from threading import Lock
+from unittest import mock
 
 from archive import retold
 from batch_service import BatchService
@@ -59,6 +60,11 @@ class Vendor(BatchService):
     @property
     def models(self):
         return [call.body["model"] for call in self.calls]
+
+
+def no_report_files():
+    """For a command whose report no test reads: writing it takes longer than all the asking."""
+    return mock.patch("newseval.report.write.write_report", return_value=[])
 
 
 class Office:

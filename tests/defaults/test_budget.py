@@ -12,7 +12,7 @@ import newseval
 from archive import INVENTED, numbered_articles
 from newsroom import safety
 from support import completion, error, read_json, write_json
-from vendor import PRICE, Office, Vendor, good_reply
+from vendor import PRICE, Office, Vendor, good_reply, no_report_files
 
 MODELS = ["gpt-6-sol", "gpt-6.2-sol", "gpt-6.1-terra"]
 """The second always thinks."""
@@ -38,10 +38,8 @@ def test_the_providers_bill_never_exceeds_the_limit(
 ):
     """The first reply is short. NewsBench sets no cap on an answer, and a broken reply is billed too."""
     chance = random.Random(0)
-    with Vendor() as vendor, pytest.MonkeyPatch.context() as patch:
+    with Vendor() as vendor, no_report_files():
         office = priced(Office(tmp_path_factory.mktemp("root"), vendor))
-        # Writing the report takes longer than all the asking.
-        patch.setattr("newseval.report.write.write_report", lambda *arguments: [])
         vendor.length = lambda call: chance.choice(lengths) if len(vendor.calls) > 1 else 1
         vendor.write = lambda call: completion("", "error") if chance.random() < broken else good_reply(call)
         office.archive(numbered_articles(12) if capped else [*map(safety, range(24))])
@@ -135,7 +133,8 @@ def test_until_clear_takes_few_rounds_with_every_models_batch_out_at_once(office
         "--batch",
         *["--no_wait"] * (not wait),
     ]
-    priced(office).newsroom(*words, code=0 if wait else 1)
+    with no_report_files():
+        priced(office).newsroom(*words, code=0 if wait else 1)
     assert [step for step in vendor.steps if step != "upload"][:3] == ["create"] * 3
     sizes = [
         (json.loads(lines[0])["body"]["model"], len(lines))

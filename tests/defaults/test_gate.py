@@ -1,7 +1,6 @@
 """A gate passes only on fresh evidence, like for like."""
 
 from datetime import timedelta
-from unittest import mock
 
 import pytest
 from junitparser import JUnitXml
@@ -10,7 +9,7 @@ import stored_runs
 from archive import INVENTED, numbered_articles
 from newsroom import question
 from support import completion, error, printed_commands, write_json
-from vendor import good_reply
+from vendor import good_reply, no_report_files
 
 MODEL = ["--model_name", "gpt-6-sol"]
 # Twelve articles can rule out no smaller loss.
@@ -19,8 +18,7 @@ FORMATS = ["--format", "markdown", "--format", "junit"]
 
 
 def make_baseline(office, *flags, judge="none"):
-    """Without the report's files, which no gate reads."""
-    with mock.patch("newseval.report.write.write_report", return_value=[]):
+    with no_report_files():
         office.newsroom(*MODEL, "--run_name", "b", "--tasks", "summary", "--judge", judge, *flags)
 
 
