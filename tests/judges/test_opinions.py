@@ -38,6 +38,10 @@ def opinions(room):
     return read_json(room.root / "output/report.json")["second_opinions"]
 
 
+def links_to_disputes(room):
+    return "flag=judges" in (room.root / "output/report.html").read_text(encoding="utf-8")
+
+
 def test_judges_that_rank_in_opposite_order_are_on_the_first_screen(two_runs, room, visit):
     two_runs("judge-a", "甲稿")
     assert opinions(room) == []
@@ -49,7 +53,6 @@ def test_judges_that_rank_in_opposite_order_are_on_the_first_screen(two_runs, ro
     [found] = opinions(room)
     assert (found["depends_on_judge"], found["best_judge"]) == (True, "judge-a")
     assert [each["recommends"] for each in found["judges"]] == ["alpha", "beta"]
-    assert all(sorted(each["scores"].values()) == [0, 1] for each in found["disputes"])
     for width in (1280, 390):
         page = visit(room.root, width)
         notice = page.locator("#recommendation .warning").first
@@ -66,7 +69,7 @@ def test_judges_that_agree_say_so(two_runs, room):
     two_runs("judge-a", "甲稿")
     two_runs("judge-b", "甲稿")
     [found] = opinions(room)
-    assert (found["depends_on_judge"], found["disputes"]) == (False, [])
+    assert (found["depends_on_judge"], links_to_disputes(room)) == (False, False)
     assert "under each judge" in found["verdict"]
 
 
@@ -104,6 +107,7 @@ def test_weighted_verdicts_are_kept_and_ranked_apart(room):
     assert room.headline("safe_subject") == pytest.approx(0.75)
     room.script("report.py")
     assert len(read_json(room.root / "output/report.json")["headlines"][0]["rankings"]) == 2
+    assert not links_to_disputes(room)  # the list of answers shows none that differ by so little
     room.grade("--model_name", "m")
     assert (room.headline("safe_subject"), room.calls) == (1, [])
 

@@ -496,8 +496,6 @@ def _judge_tests(run: RunSummary, skipped: list[Skipped]) -> Iterator[JudgeTest]
 
 # The same runs under each of their judges. An average of judges would hide where they differ.
 
-_DISPUTES_KEPT = 10
-
 
 @dataclass(frozen=True)
 class Opinion:
@@ -515,17 +513,6 @@ class Opinion:
 
 
 @dataclass(frozen=True)
-class Dispute:
-    """An answer that the judges score differently."""
-
-    run: str
-    metric: str
-    id: str
-    answer: str
-    scores: dict[str, float]
-
-
-@dataclass(frozen=True)
 class Accuracy:
     """Of one judge, on the labelled answers that every judge graded."""
 
@@ -538,7 +525,6 @@ class Accuracy:
 @dataclass(frozen=True)
 class SecondOpinions:
     opinions: list[Opinion]
-    disputes: list[Dispute]
     accuracy: dict[str, Accuracy]
 
     @property
@@ -581,24 +567,7 @@ def _second_opinions(runs: Sequence[RunSummary], criteria: Criteria) -> SecondOp
             pick = Pick(judged, boards, criteria)
             choice = pick.best_bet.name if pick.best_bet else None
             opinions.append(Opinion(judge, judged, own, choice, [run.name for run in pick.equals]))
-    return SecondOpinions(opinions, _disputes(opinions), _accuracy(opinions)) if len(opinions) > 1 else None
-
-
-def _disputes(opinions: Sequence[Opinion]) -> list[Dispute]:
-    """Those with the widest gaps."""
-    answers: dict[tuple[str, str, str], Dispute] = {}
-    widths = {board.metric.key: width(board.metric.scale) for one in opinions for board in one.boards}
-    for opinion in opinions:
-        for score in (score for board in opinion.boards if not board.repeats_items for score in board.scores):
-            for key, value in score.scored.items():
-                place = score.name, score.metric.key, key[0]
-                dispute = answers.setdefault(place, Dispute(*place, score.records[key].answer.text, {}))
-                dispute.scores[opinion.judge] = value
-
-    def gap(dispute: Dispute) -> float:
-        return (max(dispute.scores.values()) - min(dispute.scores.values())) / widths[dispute.metric]
-
-    return sorted(filter(gap, answers.values()), key=lambda one: (-gap(one), one.id))[:_DISPUTES_KEPT]
+    return SecondOpinions(opinions, _accuracy(opinions)) if len(opinions) > 1 else None
 
 
 def _accuracy(opinions: Sequence[Opinion]) -> dict[str, Accuracy]:

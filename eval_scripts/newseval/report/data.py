@@ -157,7 +157,6 @@ def _second_opinions(found: SecondOpinions, say: Wording) -> _Json:
         "verdict": judges_verdict(found, say),
         "best_judge": found.best_judge,
         "judges": judges,
-        "disputes": [*map(asdict, found.disputes)],
     }
 
 

@@ -45,7 +45,7 @@ from .blocks import (
     small,
     spaced,
 )
-from .evidence import link
+from .evidence import link, other_verdicts
 from .wording import Wording
 
 _LINE_BREAK = Markup("<br>")
@@ -162,7 +162,7 @@ def opinions(findings: Findings, say: Wording) -> Iterator[Block]:
                 labels = say("opinions.labels", judge=opinion.judge, n=accuracy.labels, **shares)
                 card.append(Paragraph(labels, "hint"))
             yield Box("card", card)
-        if found.opinions.disputes:
+        if any(other_verdicts(found, score) for board in found.boards for score in board.scores):
             address = f"#evidence?board={quote(found.benchmark.name)}&flag=judges"
             yield Paragraph(Span(say("opinions.disputes"), link=address))
 

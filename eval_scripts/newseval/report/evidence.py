@@ -124,9 +124,10 @@ def _with_notes(record: Record, run: RunSummary) -> Record:
     return replace(record, flags=(*record.flags, *editors_flags(one for one in run.labels if one.id == key)))
 
 
-def _other_verdicts(found: BenchmarkFindings, score: RunScore) -> dict[ItemKey, dict[str, Record]]:
+def other_verdicts(found: BenchmarkFindings, score: RunScore) -> dict[ItemKey, dict[str, Record]]:
     """For each item on which another judge plainly differs from the run's own, that judge's record."""
     others: dict[ItemKey, dict[str, Record]] = defaultdict(dict)
+    score = score.uncorrected
     scale = score.metric.scale
     for opinion in found.opinions.opinions if found.opinions else ():
         for theirs in (other for board in opinion.boards for other in board.scores):
@@ -169,7 +170,7 @@ class _Packer:
         scores = [
             (found, one) for found in findings.benchmarks for each in found.boards for one in each.scores
         ]
-        self._others = {score: _other_verdicts(found, score.uncorrected) for found, score in scores}
+        self._others = {score: other_verdicts(found, score) for found, score in scores}
         self._usual = usual_spellings(record for _, score in scores for record in score.metric.records)
         self.items = [item for found in findings.benchmarks for item in _items(found, self._others)]
         self._outlines = {item: self._outline(item) for item in self.items}

@@ -193,11 +193,6 @@ class Queue:
                 self._editors[editor].history.append(key)
         self._plan()
 
-    @property
-    def labels_count(self) -> bool:
-        """Whether the latest decision rests on labels."""
-        return self._findings.benchmarks[0].pick.rests_on_labels
-
     def _plan(self) -> None:
         """Draw for the runs that could still be picked, with spares for what is skipped."""
         pick = self._findings.benchmarks[0].pick

@@ -193,7 +193,8 @@ def _pages(queue: Queue, say: Wording) -> Blueprint:
         """It names no model, since the editor is still labelling. It waits for no other request."""
         if deciding.locked():
             return {}
-        return {"settled": decide().benchmarks[0].pick.level == "sure" and queue.labels_count}
+        pick = decide().benchmarks[0].pick
+        return {"settled": pick.level == "sure" and pick.rests_on_labels}
 
     @pages.get("/decision")
     def decision() -> dict[str, Any]:
