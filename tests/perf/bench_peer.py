@@ -114,7 +114,7 @@ def newsroom(args):
 
 
 def long(args):
-    return local(args, "long", official(), "--limit", args.items or 4, batch_size=1)
+    return local(args, "long", official(), "--limit", args.items or 8, batch_size=1)
 
 
 def main():
@@ -122,7 +122,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", nargs="*", default=list(cases))
     parser.add_argument("--model", default=SMALL_MODEL)
-    parser.add_argument("--items", type=int, help="default: 128 short prompts, 6 articles, 4 long prompts")
+    parser.add_argument("--items", type=int, help="default: 128 short prompts, 6 articles, 8 long prompts")
     parser.add_argument("--batch_size", type=int, help="the harness's; default: its fastest for each case")
     parser.add_argument("--repeats", type=int, default=3, help="of `api`; the median counts")
     parser.add_argument("--env", type=Path, default=REPO / ".venv/harness", help="the harness's environment")

@@ -16,7 +16,6 @@ from .. import __version__
 from ..messages import UserError, notice_once
 from ..paths import BENCHMARKS, command, expanded
 from ..runs.folder import Run, folder_name
-from ..runs.migrations import verdict_prompts
 from ..tables import document_bytes, jsonl_bytes
 from .benchmark import Benchmark, data_name
 from .correction import Labelled, agreement, correct
@@ -196,9 +195,7 @@ def evaluate(benchmark: Benchmark, run: Run, judge: str | None = None) -> Evalua
         )
     rules_alone = (judge or run.manifest.get("latest_judge", "")).lower() == NO_JUDGE
     judge = None if rules_alone else _choose_judge(benchmark, run, judge)
-    settings, keys = benchmark.settings, benchmark.judge_prompt_keys
-    if prompts := verdict_prompts(run.manifest, judge or "", settings.shipped(keys)):
-        benchmark = benchmark.under(settings.with_shipped(keys, prompts, run.manifest_path))
+    benchmark = benchmark.as_judged(run, judge or "")
     answers = _with_saved_grades(benchmark, run, answers)
     scores = benchmark.aggregate(answers, benchmark.codec.read_verdicts(run, judge) if judge else {})
     metrics = [each for each in scores.metrics if not (rules_alone and each.judged)]

@@ -417,7 +417,7 @@ def require_torch() -> None:
     require("torch", "transformers")
     # A thread that spins for long holds up its partner when another program is busy.
     if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 
 def out_of_memory(error: BaseException) -> bool:
