@@ -8,7 +8,6 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from ..comparison.runs import is_reference
 from ..core.benchmark import Benchmark
 from ..core.records import Answer, describe_coverage
 from ..core.score import NO_JUDGE, evaluate, find_runs
@@ -111,6 +110,7 @@ def try_judge(
 ) -> int:
     """`--test_judge`, on one of the runs, and give the exit code. A dry run plans for their given answers."""
     from ..comparison.findings import JudgeTest
+    from ..comparison.runs import is_reference
     from ..report.details import catches
     from ..report.wording import Wording
 
