@@ -96,6 +96,15 @@ def test_a_hard_case(case):
     assert (not flagged(case["article"], case["answer"])) == case["passes"]
 
 
+def test_the_end_of_a_word_is_no_hedge_and_no_minus():
+    article = "Sales were $5.16 million. Police held 52 buses at gate 7."
+    assert flagged(article, "It had turnover $5.2 million, and buses waited at terminus 7.") == []
+    assert (
+        flagged(article, "Police stopped 50 buses.") == flagged(article, "They recover 50 buses.") == ["50"]
+    )
+    assert flagged(article, "Police held over 50 buses.") == []
+
+
 def test_a_half_needs_no_article_and_an_acronym_may_have_a_small_letter():
     article = "The American Pharmacists Association meets every five and half years."
     assert flagged(article, "Every 5.5 years, APhA meets.") == []

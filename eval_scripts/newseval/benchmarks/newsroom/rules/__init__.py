@@ -15,7 +15,7 @@ from ....core.records import Flag
 from ....language import HAN, Language, Span
 
 # It enters the signature. Raise it with any change that moves a score.
-VERSION = "3"
+VERSION = "4"
 
 _WORK = r"(?:summary|summari[sz]ation|headline|title|rewrite|version|synopsis|overview)"
 _WORK_ZH = r"(?:摘要|标题|改写|概要|总结|简写|版本)"

@@ -95,10 +95,11 @@ _NUMBER = re.compile(
     re.ASCII,
 )
 _PREFIX = re.compile(
-    r"""(?x)(?:(?P<over>over|more\ than|above|at\ least|(?:exceed|top|surpass)\w*|超过?|逾|破|至少|高于)
-      |(?P<under>almost|under|less\ than|fewer\ than|below|up\ to|close\ to|near\w*|近|不[到足])
-      |(?P<about>about|around|some|roughly|approximately|estimated|~|约为?))?\s?
-    (?:(?P<minus>minus\ |negative\ |零下|−|(?<=[ (:])(?<![\d%\n]\ )[-–]) | (?P<dash>[-－负]))?
+    r"""(?x)(?:
+      (?P<over>\b(?:over|more\ than|above|at\ least|(?:exceed|top|surpass)\w*)|超过?|逾|破|至少|高于)
+      |(?P<under>\b(?:almost|under|less\ than|fewer\ than|below|up\ to|close\ to|near\w*)|近|不[到足])
+      |(?P<about>\b(?:about|around|some|roughly|approximately|estimated)|~|约为?))?\s?
+    (?:(?P<minus>\bminus\ |negative\ |零下|−|(?<=[ (:])(?<![\d%\n]\ )[-–]) | (?P<dash>[-－负]))?
     (?:(?P<currency>(?:\b(?:us|hk|[ac]))?\$|[£€¥₹₽₩]|\b(?:usd|gbp|eur|cny|rmb|jpy|inr|chf|rs\.?))\ ?
       (?P<inner_minus>[-−])?)?\Z""",
     re.ASCII,
