@@ -100,6 +100,13 @@ def test_the_runs_take_turns_so_that_no_article_expires_between_their_verdicts(d
     assert desk.verdicts == [90, 90]
 
 
+def test_the_judges_instructions_make_a_short_article_long_enough_to_cache(desk):
+    desk.archive(4, repeats=130)
+    desk.answer(*WRITERS, "--judge", "gpt-6-luna", script="run_all.py")
+    assert desk.tally(False) == {"plain": 6 * 4}
+    assert desk.tally(True) == {"written": 4, "read": 5 * 4}
+
+
 def test_nothing_is_written_that_will_not_be_read(desk):
     flags = "--tasks", "summary", "--judge", "claude-opus-5-5"
     desk.answer(*WRITERS, *flags, script="run_all.py")
