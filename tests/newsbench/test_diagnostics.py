@@ -4,9 +4,8 @@ import re
 
 import pytest
 
-from newseval.benchmarks.newsbench.items import field
+from newseval.benchmarks.newsbench.items import field, split_options
 from newseval.benchmarks.newsbench.length import stated_length
-from newseval.benchmarks.newsbench.options import split_options
 from newsroom import STARTER, own_answer, safety
 from support import completion, read_json
 

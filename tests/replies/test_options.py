@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from newseval.benchmarks.newsbench.options import read_key, rotations, split_options
+from newseval.benchmarks.newsbench.items import read_key, rotations, split_options
 
 TEXTS = {"A": "A股上涨", "B": "维生素C：新发现", "C": "Plan B. Again", "D": "C919首飞"}
 

@@ -10,8 +10,8 @@ from statistics import mean
 import pytest
 
 from newseval import replies
+from newseval.benchmarks.newsbench.items import rotations, split_options
 from newseval.benchmarks.newsbench.length import stated_length
-from newseval.benchmarks.newsbench.options import rotations, split_options
 from support import read_json, read_lines
 
 LABELS = Path(__file__).with_name("refusal_labels.json")

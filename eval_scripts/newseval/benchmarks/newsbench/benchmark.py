@@ -23,8 +23,7 @@ from ...replies import read_scale
 from ...stats import BINARY
 from ...tables import label
 from .files import NewsBenchCodec
-from .items import COLUMNS, PARTS, WRITING_SCALES, ItemReader, field, is_written, item_id, part_of
-from .options import rotations
+from .items import COLUMNS, PARTS, WRITING_SCALES, ItemReader, field, is_written, item_id, part_of, rotations
 from .scoring import score
 
 _LOCAL_SAMPLING = Sampling(temperature=0.1, top_k=20, top_p=0.7, max_new_tokens=4096)

@@ -24,9 +24,8 @@ from ...core.records import (
 )
 from ...replies import read_choice
 from ...stats import BINARY, Estimate, Scale
-from .items import PARTS, SAFETY_FACETS, TASKS, WRITING_SCALES, Part, field, key_of
+from .items import LETTERS, PARTS, SAFETY_FACETS, TASKS, WRITING_SCALES, Part, field, key_of, rotations
 from .length import stated_length
-from .options import LETTERS, rotations
 
 _WRITING_TITLES = ("fluency", "logic", "news style", "meets the brief")
 _WRITING = Scale(0.75, 2.5)  # the mean of the four facets' lowest, and of their highest
