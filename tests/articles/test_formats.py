@@ -194,11 +194,20 @@ def test_tags_that_are_never_closed_lose_nothing():
     assert html_text("<font>" * 5000 + "deep<p>end") == "deep\nend"
 
 
-def test_xml_is_read_in_the_encoding_that_it_states(tmp_path):
-    export = wxr(post("Паром снова ходит.")).replace("UTF-8", "windows-1251")
-    for encoding in ("cp1251", "utf-8"):
-        (tmp_path / "a.xml").write_bytes(export.encode(encoding))
-        assert read_document(tmp_path / "a.xml") == f"{TITLE}\nПаром снова ходит."
+@pytest.mark.parametrize(
+    "stated, used, text",
+    [
+        ("windows-1251", "cp1251", "Паром снова ходит."),
+        ("big5", "cp950", "船票在這裏賣€5。"),
+        ("latin1", "cp1252", "It’s a café."),
+        ("Shift_JIS", "cp932", "①番の橋が開通した。"),
+    ],
+)
+def test_xml_is_read_in_the_encoding_that_it_states(tmp_path, stated, used, text):
+    export = wxr(post(text)).replace("UTF-8", stated)
+    for encoding in (used, "utf-8"):
+        (tmp_path / "a.xml").write_bytes(export.encode(encoding, "xmlcharrefreplace"))
+        assert read_document(tmp_path / "a.xml") == f"{TITLE}\n{text}"
 
 
 def test_a_draft_can_be_checked_and_two_stories_cannot(tmp_path):

@@ -259,6 +259,9 @@ ENCODED = [
     ("Мост через реку открыли во вторник", "cp1251", "", "ISO-8859-1"),
     ("Most został otwarty", "iso8859-2", "iso-8859-2", "ISO-8859-1"),
     ("Café", "utf-8", "hex", "no-such"),
+    ("The bridge is open", "utf-16", "", "ISO-8859-1"),
+    ("Café", "utf-8", "idna", "us-ascii"),
+    ("The council has voted to…", "cp1252", "iso-8859-1", ""),
 ]
 
 
@@ -285,6 +288,13 @@ def test_a_teaser_cut_at_any_byte_spoils_no_other_story(written, length, declare
     data = rss(item("A", "CUT"), item("B", text), encoding=encoding)
     data = data if declares or "8859" in served or encoding != "utf-8" else data.partition(b"\n")[2]
     assert f">{text}<" in decoded(data.replace(b"CUT", text.encode(encoding)[:length]), "feed", served)
+
+
+def test_a_stray_byte_spoils_no_feed_whose_server_misnames_utf_8():
+    data = rss(item("A", "STRAY"), item("B", "Müller eröffnet die Brücke")).replace(b"STRAY", b"It\x92s late")
+    assert "Müller eröffnet die Brücke" in decoded(
+        data.partition(b"\n")[2], "feed", "text/xml; charset=latin1"
+    )
 
 
 def test_a_story_in_another_encoding_than_its_feed_stays_out_until_it_is_mended(desk, site, collect):

@@ -5,7 +5,6 @@ Requests are paced, limited in time and size, and held to the hosts that are all
 
 from __future__ import annotations
 
-import codecs
 import json
 import math
 import re
@@ -27,23 +26,12 @@ from .. import __version__
 from ..messages import UserError, notice
 from ..models.api.model import retry_after
 from ..redact import shown_url, without_login
+from ..tables.documents import stated_encodings
 
 _AGENT = f"newseval/{__version__}"
 _REDIRECTS = 5
 _PORTS = {"http": 80, "https": 443}
 
-_CHARSET = re.compile(r"""(?:charset|encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE | re.ASCII)
-_DECLARATION = re.compile(r"<(?:\?xml|meta)\s[^<>]*", re.IGNORECASE)
-# Browsers read each as its superset, so pages use characters that the named one lacks.
-_SUPERSETS = {
-    "ascii": "cp1252",
-    "iso8859-1": "cp1252",
-    "gb2312": "gb18030",
-    "gbk": "gb18030",
-    "big5": "cp950",
-    "shift_jis": "cp932",
-    "euc_kr": "cp949",
-}
 _CUT = re.compile(r"\ufffd(?:<|\]\]>|\.\.\.|…)")
 # Any bytes pass for Windows-1252, but Western text seldom has three special characters in a row.
 _NOT_WESTERN = re.compile(r"[^\x00-\x7f\xa0]{3,}")
@@ -85,41 +73,31 @@ class Page(NamedTuple):
 def decoded(data: bytes, name: str, content_type: str = "") -> str:
     """A feed's or page's text. The server and the document may each state an encoding, and be wrong.
 
+    Other encodings seldom form UTF-8's characters by chance, so that is tried first.
     A few bad bytes, as where a teaser was cut inside a character, spoil only themselves.
     """
     if (marked := json.detect_encoding(data)) != "utf-8":
         return data.decode(marked, "replace")
-    stated, declarations = [], _DECLARATION.findall(data[:4096].decode("latin-1"))
-    for label in _CHARSET.findall(" ".join([content_type, *declarations])):
-        with suppress(LookupError):
-            codec = codecs.lookup(label).name
-            stated.append(_SUPERSETS.get(codec, codec))
-    # Other encodings seldom form UTF-8's characters by chance, so those outweigh what is stated.
-    text = data.decode("utf-8", "replace")
-    bad = text.count("\ufffd") - data.count("\ufffd".encode())
-    others = [codec for codec in stated if codec != "utf-8"]
-    may_be_cut = "utf-8" in stated or not others
-    stray = bad - may_be_cut * len(_CUT.findall(text))
-    if _special(text) - bad >= stray * (1 if "utf-8" in stated else 4):
-        return text
     # Servers say ISO-8859-1 when nobody told them anything, so it comes last.
-    for codec in sorted(others, key=lambda codec: codec == "cp1252"):
-        with suppress(LookupError, ValueError):
-            text = data.decode(codec, "replace")
-            foreign = codec == "cp1252" and 2 * len("".join(_NOT_WESTERN.findall(text))) > _special(text)
-            if "<" in text and not foreign and text.count("\ufffd") <= 1 + _special(text) / 20:
-                return text
+    stated = sorted(stated_encodings(data, content_type), key=lambda codec: codec == "cp1252")
+    fits = {codec: _fit(data, codec) for codec in ("utf-8", *stated)}
+    if fits[best := max(fits, key=fits.__getitem__)] >= 0:
+        return data.decode(best, "replace")
     import chardet
 
     if not (detected := chardet.detect(data)["encoding"]):
         raise UserError("this is not text in any known encoding. Check the address.")
-    notice(f"{name} does not state its true encoding, and was read as {detected}.")
+    if detected != "utf-8":
+        notice(f"{name} does not state its true encoding, and was read as {detected}.")
     return data.decode(detected, "replace")
 
 
-def _special(text: str) -> int:
-    """How many characters are not ASCII."""
-    return len(text) - len(text.encode("ascii", "ignore"))
+def _fit(data: bytes, codec: str) -> int:
+    """1 if most characters beyond ASCII read well, -1 if most do not, and 0 if nothing tells."""
+    text = _CUT.sub("", data.decode(codec, "replace"))
+    bad = len("".join(_NOT_WESTERN.findall(text))) if codec == "cp1252" else text.count("\ufffd")
+    good = len(text) - len(text.encode("ascii", "ignore")) - bad
+    return (good > bad) - (good < bad)
 
 
 class Web:

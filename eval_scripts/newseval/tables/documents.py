@@ -5,6 +5,7 @@ No message quotes the file's content, since a config may hold keys.
 
 from __future__ import annotations
 
+import codecs
 import io
 import json
 import os
@@ -40,11 +41,17 @@ _ENCODINGS = {
     "gb18030": "GB18030 (GBK)",
     "cp1252": "Windows-1252",
 }
-_STATED = re.compile(
-    rb"\s*(?=<)(?:<\?xml [^>]*?encoding|.{0,2000}?<meta [^>]*?charset)=[\"']?([\w-]+)",
-    re.DOTALL | re.IGNORECASE,
-)
-_SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "iso-8859-1": "cp1252", "us-ascii": "utf-8"}
+_DECLARATION = re.compile(r"<(?:\?xml|meta)\s[^<>]*", re.IGNORECASE)
+_CHARSET = re.compile(r"""(?:charset|encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE | re.ASCII)
+# Browsers read each as its superset, so pages use characters that the named one lacks.
+_SUPERSETS = {
+    "iso8859-1": "cp1252",
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "big5": "cp950",
+    "shift_jis": "cp932",
+    "euc_kr": "cp949",
+}
 _DETECTED_BYTES = 2 * MB
 _SPLIT = "Split it, or keep only what is needed"
 _PICKLE = "a Python pickle, which is never opened because it can run code; export it as JSON Lines or CSV"
@@ -165,11 +172,9 @@ def _encoding(path: Path | str, head: bytes) -> str:
         compat_names=False,
     )["encoding"]
     # XML and HTML state their encoding, and still do once an editor has saved them in Unicode.
-    if not str(encoding).startswith("utf") and (stated := _STATED.match(head)):
-        name = stated[1].decode().lower()
-        with suppress(LookupError):
-            if not name.startswith("utf") and b"<".decode(name, "replace") == "<":
-                return _SUPERSETS.get(name, name)
+    is_markup = head.lstrip().startswith(b"<")
+    if is_markup and not str(encoding).startswith("utf") and (stated := stated_encodings(head)):
+        return stated[0]
     # A large file may be ASCII only at its start. Where nothing fits, decoding as UTF-8 locates the fault.
     if encoding is None or encoding == "ascii":
         return "utf-8"
@@ -179,6 +184,17 @@ def _encoding(path: Path | str, head: bytes) -> str:
             'byte-order mark, which Excel calls "CSV UTF-8".'
         )
     return encoding
+
+
+def stated_encodings(markup: bytes, content_type: str = "") -> list[str]:
+    """The codecs that a header and the markup name, but for Unicode and ASCII, which show in the bytes."""
+    found, declarations = [], _DECLARATION.findall(markup[:4096].decode("latin-1"))
+    for label in _CHARSET.findall(" ".join([content_type, *declarations])):
+        with suppress(LookupError, ValueError):
+            codec = codecs.lookup(label).name
+            if not codec.startswith(("utf", "ascii")) and b"<".decode(codec, "replace") == "<":
+                found.append(_SUPERSETS.get(codec, codec))
+    return found
 
 
 def _undecodable(path: Path | str, source: io.TextIOWrapper) -> UserError:
