@@ -176,10 +176,10 @@ def _held(reader: NewsReader, start: date, end: date) -> list[Article]:
     held = {}
     for number, row in enumerate(reader.rows()):
         # An archive can be far larger than the days wanted, so let go of what is plainly outside them.
-        plain = _ISO_DAY.match(row["date"]) if isinstance(row["date"], str) else None
+        plain = _ISO_DAY.match(cell) if isinstance(cell := row.pop("date"), str) else None
         if not plain or first <= plain[0] <= last:
             held[number] = row
-    return [Article(**held[number] | {"date": day}) for day, number in reader.order() if start <= day <= end]
+    return [Article(day, **held[number]) for day, number in reader.order() if start <= day <= end]
 
 
 def articles_on(path: Path, days: Collection[date], date_order: DateOrder | None) -> list[Article]:
