@@ -62,7 +62,7 @@ def _is_imported(run: Run) -> bool:
 
 
 @lru_cache(maxsize=1)
-def _peers(benchmark: Benchmark) -> list[Run]:
+def _stored_peers(benchmark: Benchmark) -> list[Run]:
     """The runs that a report sets a judged one beside. They are found once for all the runs of a command."""
     named, baseline = [], benchmark.options.baseline
     with suppress(UserError):  # it may be about to be made
@@ -192,13 +192,17 @@ class Judging(Step[tuple[Grader, Answer]]):
         """Those of the baseline, or else of the stored runs, since scores under others do not compare."""
         held = self._options.held_to
         saved = [verdict_prompts(held.manifest, self._label, current)] if held else []
-        for run in () if held or self.policy.fresh else _peers(self._benchmark):
+        for run in () if held or self.policy.fresh else self._peers:
             with suppress(UserError):  # scoring names the damage
                 saved.append(verdict_prompts(run.manifest, self._label, current, run.journal))
         theirs = [prompts["built-in"] for prompts in saved if prompts and "built-in" in prompts]
         if not theirs or current.get("built-in") in theirs:
             return current, False
         return current | {"built-in": theirs[0]}, bool(held)
+
+    @property
+    def _peers(self) -> list[Run]:
+        return _stored_peers(self._benchmark)
 
     def earlier_prompts_notice(self, model: Model) -> str:
         spec, settings, options = self.spec, self.settings, self._options
@@ -220,7 +224,7 @@ class Judging(Step[tuple[Grader, Answer]]):
         words = [word for flag, value in flags.items() if value for word in (f"--{flag}", str(value))]
         words += ["--gpt_eval", "--fresh", *["--weighted"] * options.weighted]
         # Without a name, the script takes only the runs under output/ that we have answered.
-        runs = {run.folder: run for run in (self.target, *_peers(self._benchmark))}.values()
+        runs = {run.folder: run for run in (self.target, *self._peers)}.values()
         apart = [run for run in runs if run.folder.parent != settings.output or _is_imported(run)]
         targets: list[list[str]] = [[]] * (len(apart) < len(runs)) + [
             ["--model_name", str(run.folder)] for run in apart
