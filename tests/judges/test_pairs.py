@@ -75,8 +75,8 @@ def test_only_the_named_tasks_are_compared(room):
     flags = ("--model_name", "faithful", "--pairwise", "lead", "--tasks", "headline")
     room.grade("--benchmark", "newsroom", *flags)
     assert (read_json(room.file("newsroom_vs_lead.json", "faithful"))["items"], len(room.calls)) == (4, 8)
-    said = room.grade("--benchmark", "newsroom", *flags[:-1], "alert", code=2).stderr
-    assert "faithful and lead have no written" in said
+    said = room.grade("--benchmark", "newsroom", *flags[:-1], "alert", "--articles", 2, code=2).stderr
+    assert "faithful and lead have no written" in said and "choose articles to answer" in said
 
 
 def test_gpt4s_stored_verdicts_give_the_known_figures(shared):

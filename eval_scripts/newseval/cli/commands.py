@@ -129,6 +129,8 @@ def score(args: Namespace, settings: Settings) -> int:
     if args.export_labels:
         options = replace(options, limit=None)  # here it is the size of the sheet
     benchmark = open_benchmark(args.benchmark, settings, options)
+    if benchmark.name == "newsroom" and (args.articles or args.start_date or args.end_date):
+        notice("--articles and the dates choose articles to answer. Scores cover all the saved answers.")
     if args.test_judge:
         check_testable(benchmark, choices.judge_spec(args, settings))
     table = read_table(benchmark, args.answers, args.target) if args.answers else {}
@@ -195,8 +197,6 @@ def _check_score_flags(args: Namespace, benchmark: Benchmark, runs: list[Run], s
     check_sheets(args.export_labels, args.human_labels or ())
     if benchmark.options.limit and not args.gpt_eval:
         notice("--limit narrows what is judged. Scores always cover all the saved answers.")
-    if benchmark.name == "newsroom" and (args.articles or args.start_date or args.end_date):
-        notice("--articles and the dates choose articles to answer. Scores cover all the saved answers.")
 
 
 def report_flags(parser: ArgumentParser) -> None:
