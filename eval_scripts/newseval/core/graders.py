@@ -163,6 +163,8 @@ class Check(Grader):
 def _compared(typed: str, version: bool = False) -> str:
     """A key or an answer, with a number in one spelling: 80.0 is 80, and 2,5 is 2.5."""
     typed = folded(typed)
+    if bold := re.fullmatch(r"\*\*([^*]+)\*\*", typed):
+        typed = folded(bold[1])
     if not (amount := _AMOUNT.fullmatch(typed.replace("\u2212", "-"))):
         return typed
     digits = amount["digits"]
@@ -179,7 +181,7 @@ def _compared(typed: str, version: bool = False) -> str:
 
 
 class Match(Grader):
-    """The answer against the key in `column`, whatever its case, width and final stop.
+    """The answer against the key in `column`, whatever its case, width, bold type and final stop.
 
     Numbers match by value. In an item that speaks of a version, 1.10 is still not 1.1.
     """
