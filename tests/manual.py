@@ -26,7 +26,7 @@ def lay_out(room):
     url = room.server.url
     room.server.reply = lambda call: "4" if "How clear" in call.prompt else "E"
     commands = [
-        shlex.split(line)[1:]
+        shlex.split(line, comments=True)[1:]
         for line in "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)).splitlines()
     ]
     commands.insert(0, ["run", "--benchmark", "quiz.py", "--model_name", "m"])
