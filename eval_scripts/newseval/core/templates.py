@@ -47,13 +47,17 @@ class Template:
         return template
 
     def fill(self, values: Mapping[str, str]) -> str:
-        """One pass, so that braces in the values stay as they were typed."""
-        return _FIELD.sub(lambda match: values[match[1]] if match[1] else match[0][0], self.text)
+        return _filled(self.text, values)
 
     def opening(self, values: Mapping[str, str], before: Collection[str]) -> str:
         """What `fill` gives, up to the first of these fields."""
         ends = (match.start() for match in _FIELD.finditer(self.text) if match[1] in before)
-        return Template.typed(self.text[: next(ends, None)], values).fill(values)
+        return _filled(self.text[: next(ends, None)], values)
+
+
+def _filled(template: str, values: Mapping[str, str]) -> str:
+    """One pass, so that braces in the values stay as they were typed."""
+    return _FIELD.sub(lambda match: values[match[1]] if match[1] else match[0][0], template)
 
 
 def unknown_field(used: Iterable[str], fields: Collection[str]) -> str | None:
